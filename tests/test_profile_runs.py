@@ -99,8 +99,6 @@ def test_the_real_ncu_on_a_script_that_launches_nothing(profile_kernel, code, me
 
 
 def test_the_examples_faults_are_found_in_the_recording(profile_kernel, tmp_path):
-    if not RECORDING.exists():
-        pytest.skip("no recording yet: run scripts/record_profile.py on a GPU")
     out = profile_kernel(replaying(tmp_path / "ncu", RECORDING), "--report", RECORDING)
     assert_both_faults(out, "slow_transposes.cu")
 
