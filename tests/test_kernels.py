@@ -202,6 +202,29 @@ def test_a_cycle_through_the_grid_is_collected(simple):
     assert alive() is None
 
 
+def test_a_launch_takes_nothing_from_the_one_before(simple):
+    def refuse(x, n):
+        raise AssertionError("an earlier launch's grid")
+
+    kept = [simple.k[refuse, 1], simple.k[0, 1]]
+    for _ in range(3):
+        assert gc.is_tracked(simple.k.configure(refuse, 1, cluster=2, stream=0))
+        assert not gc.is_tracked(launch := simple.k[0, 1])
+        assert launch(None, 0) is None
+    with pytest.raises(AssertionError, match="earlier launch"):
+        kept[0](None, 0)
+
+
+def test_each_of_many_names_keeps_its_own_kernel():
+    names = [f"k{index}" for index in range(40)]
+    mod = kernels("".join(f"__global__ void {name}() {{}}" for name in names))
+    for name in (*names, *names[::-1]):
+        assert getattr(mod, name).__name__ == name
+        assert (
+            getattr(mod, "k" + name[1:]) is mod[name]
+        )  # a new string, where another may have been
+
+
 @pytest.mark.skipif(not ARCHES, reason="this machine has a GPU")
 def test_without_a_gpu_only_the_launch_fails(simple):
     assert simple.k[0, 1](None, 0) is None

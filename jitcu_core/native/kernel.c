@@ -20,25 +20,31 @@ typedef struct {
 } Launch;
 
 static PyTypeObject LaunchType;
+static Launch* spare_launch;  // the memory of the last one freed, since most live for one call
 
 static COLD int refuse_size(const Kernel* kernel, const char* what, PyObject* value) {
   raise_error(PyObject_CallMethod(kernel->function->signature, "size_error", "sO", what, value));
   return -1;
 }
 
-INLINE bool read_size(PyObject* object, long long lowest, long long* out) {
-  if (UNLIKELY(!PyLong_CheckExact(object)) && (PyBool_Check(object) || !is_index(object))) return false;
+static NOINLINE long long index_value(PyObject* object) {
+  if (PyBool_Check(object) || !is_index(object)) return -1;
   int overflow;
-  *out = PyLong_AsLongLongAndOverflow(object, &overflow);
-  if (UNLIKELY(*out == -1)) PyErr_Clear();
+  const long long value = PyLong_AsLongLongAndOverflow(object, &overflow);
+  if (value == -1) PyErr_Clear();
+  return value;
+}
+
+INLINE bool read_size(PyObject* object, long long lowest, long long* out) {
+  *out = LIKELY(PyLong_CheckExact(object)) ? int_value(object) : index_value(object);
   return *out >= lowest;
 }
 
-static int read_sizes(const Kernel* kernel, const char* what, PyObject* object, int lowest, long long* out) {
+INLINE int read_sizes(const Kernel* kernel, const char* what, PyObject* object, int lowest, long long* out) {
   out[1] = out[2] = 1;
   bool fits;
   if (PyTuple_Check(object) || PyList_Check(object)) {
-    PyObject* items = PySequence_Tuple(object);
+    PyObject* items = PyTuple_CheckExact(object) ? Py_NewRef(object) : PySequence_Tuple(object);
     if (!items) return -1;
     fits = PyTuple_GET_SIZE(items) >= 1 && PyTuple_GET_SIZE(items) <= 3;
     for (int i = 0; fits && i < PyTuple_GET_SIZE(items); ++i)
@@ -93,12 +99,19 @@ static PyObject* call_launch(PyObject* self, PyObject* const* args, size_t flags
   return done ? Py_NewRef(Py_None) : NULL;
 }
 
-static Launch* make_launch(Kernel* kernel, PyObject* grid, PyObject* block, PyObject* shared_bytes) {
-  Launch* launch = (Launch*)PyType_GenericAlloc(&LaunchType, 0);
-  if (!launch) return NULL;
-  launch->vectorcall = call_launch;
-  launch->kernel = (Kernel*)Py_NewRef(kernel);
-  if (Py_TYPE(grid)->tp_call) launch->grid = Py_NewRef(grid);
+// Only a launch that holds one of the user's objects can be in a cycle.
+static void keep(Launch* launch, PyObject** member, PyObject* object) {
+  if (!launch->grid && !launch->stream) PyObject_GC_Track(launch);
+  *member = Py_NewRef(object);
+}
+
+INLINE Launch* make_launch(Kernel* kernel, PyObject* grid, PyObject* block, PyObject* shared_bytes) {
+  Launch* launch = spare_launch;
+  spare_launch = NULL;
+  if (LIKELY(launch)) PyObject_Init((PyObject*)launch, &LaunchType);
+  else if (!(launch = PyObject_GC_New(Launch, &LaunchType))) return NULL;
+  *launch = (Launch){launch->ob_base, call_launch, (Kernel*)Py_NewRef(kernel)};
+  if (Py_TYPE(grid)->tp_call) keep(launch, &launch->grid, grid);
   if ((!launch->grid && read_sizes(kernel, "grid", grid, 0, launch->shape.grid_) < 0) ||
       read_sizes(kernel, "block", block, 1, launch->shape.block_) < 0 ||
       (shared_bytes && !read_size(shared_bytes, 0, &launch->shape.shared_bytes_) &&
@@ -133,7 +146,7 @@ static PyObject* kernel_configure(Kernel* kernel, PyObject* args, PyObject* keyw
   if (cluster != Py_None && read_sizes(kernel, "cluster", cluster, 1, launch->shape.cluster_) < 0) {
     Py_CLEAR(launch);
   } else if (stream != Py_None) {
-    launch->stream = Py_NewRef(stream);
+    keep(launch, &launch->stream, stream);
     PyObject* handle = PyObject_CallMethod(kernel->function->signature, "stream_handle", "(O)", stream);
     if (handle) launch->stream_handle = PyLong_AsVoidPtr(handle);
     Py_XDECREF(handle);
@@ -149,11 +162,14 @@ static int launch_traverse(Launch* launch, visitproc visit, void* arg) {
 }
 
 static void launch_dealloc(Launch* launch) {
-  PyObject_GC_UnTrack(launch);
-  Py_XDECREF(launch->grid);
-  Py_XDECREF(launch->stream);
-  Py_XDECREF(launch->kernel);
-  PyObject_GC_Del(launch);
+  if (UNLIKELY(launch->grid || launch->stream)) {
+    PyObject_GC_UnTrack(launch);
+    Py_XDECREF(launch->grid);
+    Py_XDECREF(launch->stream);
+  }
+  Py_DECREF(launch->kernel);
+  if (LIKELY(!spare_launch)) spare_launch = launch;
+  else PyObject_GC_Del(launch);
 }
 
 static PyObject* launch_repr(Launch* launch) {

@@ -63,11 +63,21 @@ static PyObject* describe(PyObject* module, PyObject* args) {
 typedef struct {
   PyObject_HEAD
   PyObject* functions;
+  struct Found { PyObject *name, *function; } recent[8];  // by the name's address
 } Namespace;
 
 static PyObject* namespace_getattr(Namespace* self, PyObject* name) {
+  struct Found* recent = self->recent + (uintptr_t)name / 64 % Py_ARRAY_LENGTH(self->recent);
+  if (LIKELY(recent->name == name)) return Py_NewRef(recent->function);
   PyObject* found = self->functions ? PyDict_GetItemWithError(self->functions, name) : NULL;
-  if (LIKELY(found)) return Py_NewRef(found);
+  if (LIKELY(found)) {
+    // Only an exact str, whose release runs no code. The dict keeps the function.
+    if (PyUnicode_CheckExact(name)) {
+      Py_XSETREF(recent->name, Py_NewRef(name));
+      recent->function = found;
+    }
+    return Py_NewRef(found);
+  }
   if (PyErr_Occurred()) return NULL;
   found = PyObject_GenericGetAttr((PyObject*)self, name);
   if (found || !self->functions || !PyErr_ExceptionMatches(PyExc_AttributeError)) return found;
@@ -78,14 +88,21 @@ static PyObject* namespace_getattr(Namespace* self, PyObject* name) {
   return NULL;
 }
 
+static void forget_recent(Namespace* self) {
+  for (size_t i = 0; i < Py_ARRAY_LENGTH(self->recent); ++i) Py_CLEAR(self->recent[i].name);
+}
+
 static int namespace_init(Namespace* self, PyObject* args, PyObject* keywords) {
   PyObject* functions;
   if (!PyArg_ParseTuple(args, "O!", &PyDict_Type, &functions)) return -1;
-  Py_XSETREF(self->functions, Py_NewRef(functions));
+  if (!(functions = PyDict_Copy(functions))) return -1;  // so that no one can take a function out
+  forget_recent(self);
+  Py_XSETREF(self->functions, functions);
   return 0;
 }
 
 static void namespace_dealloc(Namespace* self) {
+  forget_recent(self);
   Py_XDECREF(self->functions);
   Py_TYPE(self)->tp_free(self);
 }

@@ -49,12 +49,24 @@ static NOINLINE int to_wide_integer(Frame* frame, const Param* param, PyObject* 
   return refuse(frame, "range", object, NULL);
 }
 
+// Of an exact int, or -1 if it is too large. A launch drives the interpreter's code out of the
+// processor's cache, so the usual sizes are read without it.
+INLINE long long int_value(PyObject* object) {
+#if PY_VERSION_HEX >= 0x030C0000
+  const PyLongObject* number = (PyLongObject*)object;
+  if (LIKELY(PyUnstable_Long_IsCompact(number))) return PyUnstable_Long_CompactValue(number);
+#else
+  if (LIKELY(Py_SIZE(object) == 1)) return ((PyLongObject*)object)->ob_digit[0];
+#endif
+  int overflow;
+  return PyLong_AsLongLongAndOverflow(object, &overflow);
+}
+
 INLINE int to_integer(Frame* frame, const Param* param, PyObject* object, uint64_t* out) {
   if (LIKELY(PyLong_CheckExact(object))) {
-    int overflow;
-    *out = (uint64_t)PyLong_AsLongLongAndOverflow(object, &overflow);
+    *out = (uint64_t)int_value(object);
     // What needs no sign bit fits the signed and the unsigned type alike.
-    if (LIKELY(!overflow && !(*out >> (8 * param->size - 1)))) return 0;
+    if (LIKELY(!(*out >> (8 * param->size - 1)))) return 0;
   }
   return to_wide_integer(frame, param, object, out);
 }
