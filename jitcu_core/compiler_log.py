@@ -21,6 +21,7 @@ _ERROR = re.compile(
     r"|cannot find).*)",
     re.M,
 )
+_ERROR_WORDS = ("error", "fatal", "undefined reference", "multiple definition", "cannot find")
 _WARNING = re.compile(r"\bwarning\b(?: #[\w-]+)?\s*:", re.I)
 
 
@@ -30,6 +31,7 @@ def read_compiler_log(text: str) -> Report:
     for listing in _SEARCH_LIST.findall(text):
         search_paths += [line[1:] for line in listing.split("\n") if line.startswith(" ")]
     log = _BANNER.sub("", _SKIPPED.sub("", _SEARCH_LIST.sub("", text)))
+    may_fail = any(words in log for words in _ERROR_WORDS)  # the pattern is slow
     errors = [
         Diagnostic(match["other"])
         if match["other"]
@@ -39,7 +41,7 @@ def read_compiler_log(text: str) -> Report:
             int(match["line"] or match["bracketed"]),
             int(match["column"] or 0),
         )
-        for match in _ERROR.finditer(log)
+        for match in _ERROR.finditer(log if may_fail else "")
     ]
     warnings = log.strip() if _WARNING.search(log) else ""
     return Report(log, errors, warnings, list(dict.fromkeys(search_paths)))

@@ -20,7 +20,7 @@ from jitcu_core.interrupts import watch_for_ctrl_c
 from jitcu_core.loader import load_library
 from jitcu_core.logs import Reporter, log
 from jitcu_core.observed import note_load
-from jitcu_core.reasons import why_new_key
+from jitcu_core.reasons import remember_load, why_new_key
 from jitcu_core.request import PathLike, Request, make_request, with_sources
 from jitcu_core.runner import check_abandoned
 from jitcu_core.sources import reread
@@ -60,6 +60,7 @@ def obtain(
     load_ = _Load(request, reporter, use)
     entry, handle = load_.run(force or limits.switch("JITCU_FORCE_RECOMPILE"))
     note_load(load_.request.key, entry)
+    remember_load(request.name, entry)
     info = describe_entry(entry, not load_.compiled, dump_dir)
     if load_.compiled:
         run_hooks(info)

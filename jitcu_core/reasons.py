@@ -1,10 +1,18 @@
 """Says why a load with a new key has to build, by comparing it with the last one of its name."""
 
 import json
+import os
 
 from jitcu_core.cache import Slot, last_used, recent_slots
 from jitcu_core.entry import Entry
 from jitcu_core.request import Request
+
+# This process's last load of each name. It spares an edit a look at all of that name's keys.
+_loaded: dict[str, Entry] = {}
+
+
+def remember_load(name: str, entry: Entry) -> None:
+    _loaded[name] = entry
 
 
 def latest_entry(root: str, label: str) -> Entry | None:
@@ -17,13 +25,17 @@ def latest_entry(root: str, label: str) -> Entry | None:
 
 
 def why_new_key(request: Request, slot: Slot) -> str:
-    previous = latest_entry(slot.root, slot.label)
+    previous = _loaded.get(request.name)
+    if not (
+        previous and previous.folder.startswith(f"{slot.root}/") and os.path.isdir(previous.folder)
+    ):
+        previous = latest_entry(slot.root, slot.label)
     if previous is None:
         return "the cache has no build of this name"
-    current = json.loads(json.dumps(request.key_inputs))  # as it would be stored
+    before, current = json.loads(json.dumps([previous.key_inputs, request.key_inputs]))  # as stored
     changes = []
     for part, new in current.items():
-        old = previous.key_inputs.get(part)
+        old = before.get(part)
         if old == new:
             continue
         if isinstance(old, dict) and isinstance(new, dict):

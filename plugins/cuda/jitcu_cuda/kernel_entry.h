@@ -13,6 +13,15 @@ struct Argument_ : Param_<Type_> {};
 template <class Type_>
 struct Argument_<Type_&> : Passed_<Type_, Type_, JITCU_BY_REFERENCE> {};
 
+// What comes before "Type_ = " in each spelling, and need not be copied.
+constexpr int preamble_() {
+  const char* const text_ = spell_<int>();
+  int size_ = 0;
+  while (text_[size_] != '=') ++size_;
+  return size_ - int(sizeof("Type_"));
+}
+enum { preamble_size_ = preamble_() };
+
 // A line that says whether the kernel was found, then a line for each parameter. Without `out_` it
 // only counts. It calls nothing, since each call that NVRTC evaluates takes it 10 us.
 constexpr int write_(char* out_, bool found_, const jitcu_type* types_, int count_) {
@@ -28,7 +37,7 @@ constexpr int write_(char* out_, bool found_, const jitcu_type* types_, int coun
         if (out_) out_[size_] = char('0' + facts_[fact_] / unit_ % 10);
       if (out_) out_[size_] = ' ';
     }
-    for (const char* at_ = of_->name_; *at_; ++at_, ++size_)
+    for (const char* at_ = of_->name_ + preamble_size_; *at_; ++at_, ++size_)
       if (out_) out_[size_] = *at_;
     if (out_) out_[size_] = '\n';
     ++size_;

@@ -1,7 +1,6 @@
 """Finds NVRTC and the headers that go with it."""
 
 import functools
-import glob
 import os
 import sys
 from collections.abc import Iterator, Sequence
@@ -46,7 +45,7 @@ def _roots() -> Iterator[tuple[str, str]]:
 
 
 def _matches(root: str, patterns: Sequence[str]) -> list[str]:
-    return [path for pattern in patterns for path in glob.glob(f"{glob.escape(root)}/{pattern}")]
+    return [path for pattern in patterns for path in toolkit.matches(root, pattern)]
 
 
 def _header_folders(own: str, major: str, roots: Sequence[str]) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """Finds nvcc and its host compiler, and asks nvcc where the rest of its own toolkit is."""
 
+import fnmatch
 import glob
 import os
 import re
@@ -71,13 +72,31 @@ def _places() -> Iterator[tuple[str, str, bool]]:
     for prefix in dict.fromkeys(filter(None, [os.environ.get("CONDA_PREFIX"), sys.prefix])):
         yield "conda or Python prefix", f"{prefix}/bin/nvcc", False
     for pattern in _USUAL_ROOTS:
-        for root in _newest_first(pattern) or [pattern]:
+        for root in _newest_first(glob.glob(pattern)) or [pattern]:
             yield "usual folder", f"{root}/bin/nvcc", False
 
 
 def wheel_roots() -> list[str]:
-    patterns = (f"{glob.escape(folder)}/cu[0-9]*" for folder in package_folders("nvidia"))
-    return [root for pattern in patterns for root in _newest_first(pattern)]
+    found = (matches(folder, "cu[0-9]*") for folder in package_folders("nvidia"))
+    return [root for roots in found for root in _newest_first(roots)]
+
+
+def matches(root: str, pattern: str) -> list[str]:
+    """Every load asks, and glob would take twice as long."""
+    paths = [root]
+    for part in pattern.split("/"):
+        if "*" in part or "[" in part:
+            paths = [f"{path}/{name}" for path in paths for name in _names_like(path, part)]
+        else:
+            paths = [f"{path}/{part}" for path in paths]
+    return [path for path in paths if os.access(path, os.F_OK)]
+
+
+def _names_like(folder: str, pattern: str) -> list[str]:
+    try:
+        return fnmatch.filter(os.listdir(folder), pattern)
+    except OSError:
+        return []
 
 
 def _wheel_release(root: str, package: str) -> str:
@@ -86,12 +105,8 @@ def _wheel_release(root: str, package: str) -> str:
     return ".".join(found[0].rsplit("-", 2)[1].split(".")[:2]) if found else ""
 
 
-def _newest_first(pattern: str) -> list[str]:
-    return sorted(
-        glob.glob(pattern),
-        key=lambda path: [int(n) for n in re.findall(r"\d+", path)],
-        reverse=True,
-    )
+def _newest_first(paths: list[str]) -> list[str]:
+    return sorted(paths, key=lambda path: [int(n) for n in re.findall(r"\d+", path)], reverse=True)
 
 
 def _find_host(flag: str | None) -> list[str]:
