@@ -9,13 +9,13 @@ from jitcu.benchmark import compare
 SOURCE = r"""
 __global__ void __launch_bounds__(BLOCK, RESIDENT)
 rms_norm(View<bf16, 2> out, View<const bf16, 2> x, const bf16* weight, float eps) {
-  Row row{out, x, weight};
+  Row row{known(out), known(x), weight};
   float sum = 0;
   row.read([&](auto& values) {
     for (float value : values) sum += value * value;
   });
-  const float scale = rsqrtf(reduce(sum, [](float a, float b) { return a + b; }) / x.size(1) + eps);
-  row.write([&](auto& values, int64_t column) {
+  const float scale = rsqrtf(reduce(sum, [](float a, float b) { return a + b; }) / row.length + eps);
+  row.write([&](auto& values, int column) {
     float weights[sizeof(values) / sizeof(float)], *next = weights;
     load(weights, weight + column);
     for (float& value : values) value = value * scale * *next++;
@@ -34,7 +34,7 @@ def reference(out, x, weight, eps):
 
 @jitcu.autotune(rows.CONFIGS, rows.key, prune=rows.prune, reference=reference)
 def rms_norm_into(out, x, weight, eps, *, THREADS, PACKS):
-    kernel = load(x.device.type, THREADS=THREADS, PACKS=PACKS).rms_norm
+    kernel = load(x.device.type, **rows.fit(out, x, THREADS, PACKS)).rms_norm
     return kernel[rows.grid_and_block(x, THREADS)]
 
 

@@ -8,7 +8,7 @@ from jitcu.benchmark import compare
 
 SOURCE = r"""
 __global__ void __launch_bounds__(BLOCK, RESIDENT) softmax(View<bf16, 2> out, View<const bf16, 2> x) {
-  Row row{out, x};
+  Row row{known(out), known(x)};
   float top = -3.4e38f, sum = 0;  // below any number, but finite: -inf minus -inf would be NaN
   row.read([&](auto& values) {
     const float before = top;
@@ -18,7 +18,7 @@ __global__ void __launch_bounds__(BLOCK, RESIDENT) softmax(View<bf16, 2> out, Vi
   });
   const float peak = reduce(top, [](float a, float b) { return fmaxf(a, b); });
   const float scale = 1 / reduce(sum * __expf(top - peak), [](float a, float b) { return a + b; });
-  row.write([&](auto& values, int64_t) {
+  row.write([&](auto& values, int) {
     for (float& value : values) value = __expf(value - peak) * scale;
   });
 }
@@ -38,7 +38,7 @@ def reference(out, x):
 
 @jitcu.autotune(rows.CONFIGS, rows.key, prune=rows.prune, reference=reference)
 def softmax_into(out, x, *, THREADS, PACKS):
-    kernel = load(x.device.type, THREADS=THREADS, PACKS=PACKS).softmax
+    kernel = load(x.device.type, **rows.fit(out, x, THREADS, PACKS)).softmax
     return kernel[rows.grid_and_block(x, THREADS)]
 
 

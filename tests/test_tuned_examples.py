@@ -1,6 +1,7 @@
 """The tuned softmax, RMSNorm and matrix product under examples/."""
 
 import functools
+import itertools
 import random
 import re
 import runpy
@@ -27,6 +28,7 @@ EXAMPLES = pytest.mark.parametrize(
 )
 # Several rows in a warp, several warps in each of two rows, and the largest block.
 ON_THE_CPU = [jitcu.Config({"THREADS": t, "PACKS": p}) for t, p in [(8, 2), (64, 1), (1024, 8)]]
+FITS = [{"EXACT": fit == 0, "LONGER": fit > 0} for fit in (-1, 0, 1)]
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
@@ -86,13 +88,19 @@ def test_row_kernels_move_16_bytes_at_a_time_and_do_not_spill(example, nvrtc, mo
     # Only those with the most packs come near the limit on registers.
     tight = [config for config in tuned_rows.CONFIGS if config.kwargs["PACKS"] == 8]
     others = random.Random(0).sample([c for c in tuned_rows.CONFIGS if c not in tight], 2)
+    fits = itertools.cycle(FITS)
     for config in (*tight, *others):
-        (kernel,) = jitcu.build_info(example.load("cuda", **config.kwargs)).kernels
-        assert (kernel.spill_store_bytes, kernel.stack_bytes) == (0, 0), config
+        fit = next(fits)
+        (kernel,) = jitcu.build_info(example.load("cuda", **config.kwargs, **fit)).kernels
+        # Beside a long row's packs, RMSNorm has no room for what it knows of the row's ends.
+        allowed = 16 if fit["LONGER"] and example is tuned_rms_norm else 0
+        assert max(kernel.spill_store_bytes, kernel.stack_bytes) <= allowed, (config, fit)
     monkeypatch.setenv("JITCU_OPTIONS", "--gpu-arch sm_90a --keep-sass")
-    sass = jitcu.build_info(example.load("cuda", THREADS=256, PACKS=4)).artifacts[0].read_text()
-    assert sass.partition("FFMA")[0].count("LDG.E.128") == 4  # before any is needed
-    assert sass.count("STG.E.128") >= 4
+    for fit in FITS:
+        mod = example.load("cuda", THREADS=256, PACKS=4, **fit)
+        sass = jitcu.build_info(mod).artifacts[0].read_text()
+        assert sass.partition("FFMA")[0].count("LDG.E.128") == 4  # before any is needed
+        assert len(re.findall(r"STG\.E(?:\.EF)?\.128", sass)) == 4
 
 
 def test_pruning_leaves_a_few_configs_for_every_length():
@@ -110,6 +118,7 @@ def test_any_config_is_right_for_any_row_and_writes_nothing_else(example, device
             # The offsets of x, out and weight, the step between columns, and the gap between rows.
             for at, out_at, weight_at, step, gap in (
                 (0, 0, 0, 1, 0),
+                (3, 3, 3, 1, 0),
                 (3, 3, 3, 1, -length % 8 + 8),
                 (3, 0, 3, 1, 8),
                 (0, 0, 5, 1, 8),
@@ -154,6 +163,7 @@ def test_wrong_arguments_are_refused_before_any_build(cache):
         (TypeError, "bfloat16, not torch.float32", softmax, x.float()),
         (TypeError, "torch.float16", rms_norm, x, x[0].half()),
         (ValueError, "a row's shape", rms_norm, x, x[0, :7]),
+        (ValueError, "up to 2..30 numbers", softmax, x[:1, :1].to("meta").expand(1, 1 << 31)),
         (TypeError, "on a GPU", matmul, x, x.T),
     ):
         with pytest.raises(error, match=text):
