@@ -6,8 +6,10 @@ import tempfile
 import time
 import tracemalloc
 from collections.abc import Callable
-from pathlib import Path
+from typing import Any
 
+import contestants  # noqa: F401  (puts examples/ on the path)
+import timeline as example
 import torch
 from harness import Result, Target, interleave
 
@@ -15,8 +17,6 @@ import jitcu
 from jitcu.profiler import Timeline, TraceSession, _drop_in
 
 ON = {"JC_ENABLE_PROFILER": 1}
-MATMUL = Path(__file__).parent.parent / "examples/traced_matmul.cu"
-MATMUL_SHARED_BYTES = 3 * 2 * 128 * 64 * 2
 WAIT_NS = 10_000
 
 CPU = r"""
@@ -192,26 +192,26 @@ def gpu_milliseconds(work: Callable[[], None], session: TraceSession, calls: int
     return start.elapsed_time(end) / calls
 
 
-def matmul_slowdown(size: int) -> Result:
-    """With six records in each step of the main loop, and the flush."""
+def matmul_slowdown(work: str, prepare: Callable[..., Any], size: int) -> Result:
+    """With scopes around each part of the main loop, and the flush."""
     a, b = (torch.randint(-4, 5, (size, size), device="cuda").half() for _ in range(2))
     c, expected = torch.empty(size, size, device="cuda"), a.float() @ b.float().T
-    warps = 4 * (size // 128) ** 2
-    session, contestants = TraceSession("cuda", tracks=9 * warps), {}
+    session, timers = TraceSession("cuda", tracks=9 * 5 * (size // 128) ** 2), {}
     for name, switch in (("traced", 1), ("untraced", 0)):
-        defines = {"JC_ENABLE_PROFILER": switch}
-        mod = jitcu.load_kernels("matmul", MATMUL, backend="cuda", defines=defines)
-        launch = mod.matmul[(size // 128, size // 128), 128, MATMUL_SHARED_BYTES]
-        work = functools.partial(launch, c, a, b, size, size, session)
+        call = functools.partial(prepare(c, a, b, {"JC_ENABLE_PROFILER": switch}), session)
         c.fill_(float("nan"))
         session.reset()
-        work()
+        call()
         torch.testing.assert_close(c, expected)
-        assert len(session.timeline().tracks) == warps * switch
-        contestants[name] = functools.partial(gpu_milliseconds, work, session)
-    medians = {name: 1e3 * value for name, value in interleave(contestants, 41).items()}
-    work_name = f"Pipelined matrix product, {size:,} cubed in float16"
-    return Result(work_name, "us", medians, [Target("traced", "untraced", 1.03)])
+        assert ("multiply" in session.summary()) == switch
+        timers[name] = functools.partial(gpu_milliseconds, call, session)
+    medians = {name: 1e3 * value for name, value in interleave(timers, 41).items()}
+    work = f"A product of {size:,} cubed in float16, by {work}"
+    return Result(work, "us", medians, [Target("traced", "untraced", 1.03)])
+
+
+def block_for_each_tile(c: torch.Tensor, *rest: Any) -> Any:
+    return example.on_hopper(c, *rest, blocks=c.numel() // (128 * 256))
 
 
 def on_gpu() -> list[Result]:
@@ -220,10 +220,14 @@ def on_gpu() -> list[Result]:
     cycles = interleave(
         {name: functools.partial(cycles_per_record, mod.records, n) for name, n in warps.items()}, 9
     )
+    products: dict[str, Callable[..., Any]] = {"mma.sync": example.on_gpu}
+    if torch.cuda.get_device_capability() == (9, 0):
+        products["wgmma, a block for each SM"] = example.on_hopper
+        products["wgmma, a block for each tile"] = block_for_each_tile
     return [
         Result("One record", "cycles", cycles, [Target(name, slack=30) for name in warps]),
         known_wait(mod.spin[1, 32], "cuda"),
-        *map(matmul_slowdown, (4096, 8192)),
+        *(matmul_slowdown(*each, size) for each in products.items() for size in (4096, 8192)),
     ]
 
 

@@ -1,20 +1,24 @@
 """Traces a matrix product, prints where its time goes, and writes a trace and a picture.
 
-On a GPU that is the pipelined kernel of traced_matmul.cu; elsewhere, a blocked loop on CPU threads.
+That is traced_hopper_matmul.cu on a Hopper GPU, traced_matmul.cu on another, and else a loop on CPU threads.
 Open the trace at https://ui.perfetto.dev.
 """
 
 import argparse
+import functools
 from pathlib import Path
 
 import torch
 
 import jitcu
+import jitcu_cuda
 from jitcu.profiler import TraceSession
 
 ON = {"JC_ENABLE_PROFILER": 1}  # or JITCU_ENABLE_PROFILER=1 in the environment
 KERNEL = Path(__file__).with_name("traced_matmul.cu")
 SHARED_BYTES = 3 * 2 * 128 * 64 * 2
+HOPPER_KERNEL = KERNEL.with_name("traced_hopper_matmul.cu")
+HOPPER_SHARED_BYTES = 4 * (3 * 128 * 64 * 2 + 16)
 
 CPU = r"""
 #include <jitcu/parallel.h>
@@ -48,21 +52,39 @@ extern "C" void matmul(jc::Stream stream, View<float, 2> c, View<const float, 2>
 """
 
 
-def trace_matmul(device: str) -> TraceSession:
-    if device == "cuda":
-        m, n, k, dtype = 2048, 2048, 1024, torch.float16
-        mod = jitcu.load_kernels("matmul", KERNEL, backend="cuda", defines=ON)
-        matmul, sizes = mod.matmul[(n // 128, m // 128), 128, SHARED_BYTES], (n, k)
+def on_cpu(c, a, b, defines=ON):
+    """Like the next two, it gives a function of the session that sets c to a @ b.T."""
+    matmul = jitcu.load_ops("matmul", CPU, backend="cpu", defines=defines).matmul
+    return functools.partial(matmul, c, a, b)
+
+
+def on_gpu(c, a, b, defines=ON):
+    (m, k), n = a.shape, len(b)
+    matmul = jitcu.load_kernels("matmul", KERNEL, backend="cuda", defines=defines).matmul
+    return functools.partial(matmul[(n // 128, m // 128), 128, SHARED_BYTES], c, a, b, n, k)
+
+
+def on_hopper(c, a, b, defines=ON, blocks=None):
+    """By default each SM has one block, which makes tile after tile."""
+    mod = jitcu.load_kernels("matmul", HOPPER_KERNEL, backend="cuda", arches="90a", defines=defines)
+    blocks = blocks or torch.cuda.get_device_properties(c.device).multi_processor_count
+    maps = [jitcu_cuda.tensor_map(x, (rows, 64), swizzle=128) for x, rows in ((a, 128), (b, 256))]
+    launch = mod.matmul[blocks, 288, HOPPER_SHARED_BYTES]
+    return functools.partial(launch, c, *maps, *c.shape, a.shape[1])
+
+
+def trace_matmul(prepare) -> TraceSession:
+    if prepare is on_cpu:
+        m, n, k, dtype, device = 128, 256, 256, torch.float32, "cpu"
     else:
-        m, n, k, dtype = 128, 256, 256, torch.float32
-        matmul, sizes = jitcu.load_ops("matmul", CPU, backend="cpu", defines=ON).matmul, ()
+        m, n, k, dtype, device = 2048, 2048, 768, torch.float16, "cuda"
     a, b = (torch.randint(-4, 5, (rows, k), device=device).to(dtype) for rows in (m, n))
     c = torch.empty(m, n, device=device)
 
-    session = TraceSession(device)
+    matmul, session = prepare(c, a, b), TraceSession(device)
     for _ in range(3):  # only the last, warm run is kept
         session.reset()
-        matmul(c, a, b, *sizes, session)
+        matmul(session)
     torch.testing.assert_close(c, a.float() @ b.float().T)
     return session
 
@@ -70,7 +92,12 @@ def trace_matmul(device: str) -> TraceSession:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="*", default=["timeline.json"], help=".json, .png, .pftrace")
-    session = trace_matmul("cuda" if torch.cuda.is_available() else "cpu")
+    if torch.cuda.is_available():
+        session = trace_matmul(
+            on_hopper if torch.cuda.get_device_capability() == (9, 0) else on_gpu
+        )
+    else:
+        session = trace_matmul(on_cpu)
     print(session.summary())
     for file in parser.parse_args().files:
         session.write_trace(file)

@@ -329,7 +329,7 @@ def test_a_trace_too_short_for_the_timer_says_so(gpu, ns):
 
 
 def test_the_example_traces_each_thread():
-    summary = example.trace_matmul("cpu").summary()
+    summary = example.trace_matmul(example.on_cpu).summary()
     calls = {name: times.calls for name, times in summary.items()}
     assert calls == {"tile": 8, "load": 32, "multiply": 32, "store": 8}
 

@@ -187,6 +187,15 @@ def test_tracing_the_matmul_spills_nothing_and_keeps_two_blocks_on_an_sm():
     assert 2 * (used.shared_bytes + example.SHARED_BYTES + 1024) <= 228 << 10
 
 
+def test_records_leave_hoppers_tensor_cores_asynchronous():
+    mod = kernels(example.HOPPER_KERNEL, defines=ON, arches=["90a"])
+    (used,) = jitcu.build_info(mod).kernels
+    assert (used.spill_store_bytes, used.stack_bytes) == (0, 0)
+    assert used.shared_bytes + example.HOPPER_SHARED_BYTES <= 227 << 10
+    steps = [re.search(r"HGMMA|WARPGROUP\.DEPBAR", text) for text in instructions(mod)]
+    assert [step[0] for step in steps if step] == ["HGMMA"] * 4 + ["WARPGROUP.DEPBAR"] * 2
+
+
 @pytest.mark.parametrize("source", [KERNELS, EVERY_FORM], ids=["kernels", "forms"])
 def test_they_build_for_old_and_new_gpus(source):
     mod = kernels(source, defines=ON, arches=["75", "100"])
@@ -308,5 +317,22 @@ def test_load_ops_in_a_graph_with_the_session_first(portable):
 @pytest.mark.gpu
 def test_the_example_on_the_gpu():
     warps = 16 * 16 * 4
-    expected = {"wait": 16 * warps, "load": 16 * warps, "multiply": 16 * warps, "store": warps}
-    assert calls(example.trace_matmul("cuda")) == expected
+    expected = {"wait": 12 * warps, "load": 12 * warps, "multiply": 12 * warps, "store": warps}
+    assert calls(example.trace_matmul(example.on_gpu)) == expected
+
+
+@pytest.mark.gpu
+def test_the_example_on_hopper():
+    if torch.cuda.get_device_capability() != (9, 0):
+        pytest.skip("the kernel needs a Hopper GPU")
+    tiles = 16 * 8
+    loader = dict.fromkeys(["wait for room", "load"], 12 * tiles)
+    others = dict.fromkeys(["wait for data", "multiply"], 8 * 12 * tiles) | {"store": 8 * tiles}
+    assert calls(example.trace_matmul(example.on_hopper)) == loader | others
+
+    # With few blocks, each takes several tiles, and its stages wrap in the middle of one.
+    a, b = (torch.randint(-4, 5, (rows, 192), device="cuda").half() for rows in (384, 768))
+    c, session = torch.empty(384, 768, device="cuda"), TraceSession("cuda")
+    example.on_hopper(c, a, b, blocks=4)(session)
+    assert torch.equal(c, a.float() @ b.float().T)
+    assert calls(session)["store"] == 8 * 9
