@@ -13,12 +13,12 @@ import row_sums
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from kernels import kernels, nvrtc  # noqa: F401
+from kernels import emulated, kernels, nvrtc  # noqa: F401
 from support import ARCHES, ROOT, cached, cuda, run_python
 
 import jitcu
 from jitcu_core.registry import registry
-from jitcu_cuda import nvrtc_headers, nvrtc_library
+from jitcu_cuda import nvrtc_headers, nvrtc_library, toolkit
 
 pytestmark = pytest.mark.usefixtures("nvrtc")
 both = pytest.mark.parametrize("toolchain", ["nvrtc", pytest.param("nvcc", marks=pytest.mark.nvcc)])
@@ -214,6 +214,14 @@ def test_a_launch_takes_nothing_from_the_one_before(simple):
     with pytest.raises(AssertionError, match="earlier launch"):
         kept[0](None, 0)
 
+    put, x = (
+        emulated("__global__ void put(int* x) { x[blockIdx.x] = 1; }").put,
+        torch.zeros(4).int(),
+    )
+    put.configure(2, 1, cluster=2, shared_bytes=1 << 40)
+    put[3, 1](x)
+    assert x.tolist() == [1, 1, 1, 0]
+
 
 def test_each_of_many_names_keeps_its_own_kernel():
     names = [f"k{index}" for index in range(40)]
@@ -357,3 +365,19 @@ def test_another_process_needs_no_compiler(tmp_path):
     """
     listing = "row_sums<INPUT>(float* sums, View<const float, 2> x) -> void"
     assert run_python(code, row_sums.SOURCE, tmp_path / "b") == f"True {listing}\nFalse"
+
+
+def test_a_toolkit_is_searched_as_glob_would_search_it(tmp_path):
+    root = tmp_path / "odd [1] *"
+    for folder in ("targets/x86/include", "targets/.old/include", "targets/bare", "lib"):
+        (root / folder).mkdir(parents=True)
+    (root / "lib/libnvrtc.so.13").touch()
+    (root / "lib/libnvrtc.so.14").symlink_to("gone")
+    for pattern, expected in {
+        "targets/*/include": ["targets/x86/include"],
+        "lib/libnvrtc.so.[1-9][0-9]": ["lib/libnvrtc.so.13"],
+        "lib/*/libnvrtc.so.13": [],
+        "lib64/*": [],
+        "lib": ["lib"],
+    }.items():
+        assert toolkit.matches(str(root), pattern) == [f"{root}/{path}" for path in expected]

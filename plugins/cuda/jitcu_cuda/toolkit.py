@@ -82,7 +82,7 @@ def wheel_roots() -> list[str]:
 
 
 def matches(root: str, pattern: str) -> list[str]:
-    """Every load asks, and glob would take twice as long."""
+    """As glob, less dangling links. Every load asks, and glob would take twice as long."""
     paths = [root]
     for part in pattern.split("/"):
         if "*" in part or "[" in part:
@@ -94,7 +94,7 @@ def matches(root: str, pattern: str) -> list[str]:
 
 def _names_like(folder: str, pattern: str) -> list[str]:
     try:
-        return fnmatch.filter(os.listdir(folder), pattern)
+        return [name for name in fnmatch.filter(os.listdir(folder), pattern) if name[0] != "."]
     except OSError:
         return []
 
