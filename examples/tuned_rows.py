@@ -125,10 +125,10 @@ __device__ float reduce(float value, Combine combine) {
   for (int step = THREADS / warps / 2; step; step /= 2)
     value = combine(value, __shfl_xor_sync(~0u, value, step));
   if constexpr (warps > 1) {
-    __shared__ float partial[BLOCK / 32];
+    __shared__ float partial[warps];
     if (threadIdx.x % 32 == 0) partial[threadIdx.x / 32] = value;
     __syncthreads();
-    value = partial[threadIdx.x / THREADS * warps + threadIdx.x % warps];
+    value = partial[threadIdx.x % warps];
     for (int step = warps / 2; step; step /= 2)
       value = combine(value, __shfl_xor_sync(~0u, value, step));
   }
@@ -153,6 +153,8 @@ def prune(out, x, *rest, THREADS, PACKS):
 def fit(out, x, threads, packs):
     """The defines. A candidate serves one shape and strides, so it may build them in."""
     held, length = 8 * threads * packs, x.shape[1]
+    if length > 1 << 30:
+        raise ValueError(f"A row may have up to 2**30 numbers, not {length}.")
     exact = length == held and x.is_contiguous() and out.is_contiguous()
     return {"THREADS": threads, "PACKS": packs, "EXACT": exact, "LONGER": length > held}
 
@@ -163,7 +165,4 @@ def grid_and_block(x, threads):
 
 
 def matrix(x):
-    length = x.shape[-1] if x.ndim else 1
-    if length > 1 << 30:
-        raise ValueError(f"A row may have up to 2**30 numbers, not {length}.")
-    return x if x.ndim == 2 else x.reshape(-1, length)
+    return x if x.ndim == 2 else x.reshape(-1, x.shape[-1] if x.ndim else 1)

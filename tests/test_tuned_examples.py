@@ -26,7 +26,7 @@ import jitcu
 EXAMPLES = pytest.mark.parametrize(
     "example", [tuned_softmax, tuned_rms_norm], ids=["softmax", "rms_norm"]
 )
-# Several rows in a warp, several warps in each of two rows, and the largest block.
+# Several rows in a warp, two warps for a row, and the largest block.
 ON_THE_CPU = [jitcu.Config({"THREADS": t, "PACKS": p}) for t, p in [(8, 2), (64, 1), (1024, 8)]]
 FITS = [{"EXACT": fit == 0, "LONGER": fit > 0} for fit in (-1, 0, 1)]
 
@@ -83,7 +83,9 @@ def replayed(function, x, *rest):
 
 
 @EXAMPLES
-def test_row_kernels_move_16_bytes_at_a_time_and_do_not_spill(example, nvrtc, monkeypatch):  # noqa: F811
+def test_row_kernels_move_16_bytes_at_a_time_and_keep_their_packs_in_registers(
+    example, nvrtc, monkeypatch
+):  # noqa: F811
     monkeypatch.setenv("JITCU_OPTIONS", "--gpu-arch sm_90a")
     # Only those with the most packs come near the limit on registers.
     tight = [config for config in tuned_rows.CONFIGS if config.kwargs["PACKS"] == 8]
@@ -159,11 +161,12 @@ def test_empty_rows_need_no_kernel(shape):
 
 def test_wrong_arguments_are_refused_before_any_build(cache):
     x = torch.ones(4, 8, dtype=torch.bfloat16)
+    huge = x[:1, :1].expand(1, 1 << 31)
     for error, text, function, *args in (
         (TypeError, "bfloat16, not torch.float32", softmax, x.float()),
         (TypeError, "torch.float16", rms_norm, x, x[0].half()),
         (ValueError, "a row's shape", rms_norm, x, x[0, :7]),
-        (ValueError, "up to 2..30 numbers", softmax, x[:1, :1].to("meta").expand(1, 1 << 31)),
+        (ValueError, "up to 2..30 numbers", tuned_rows.fit, huge, huge, 8, 1),
         (TypeError, "on a GPU", matmul, x, x.T),
     ):
         with pytest.raises(error, match=text):
