@@ -5,7 +5,7 @@ import statistics
 import tempfile
 import time
 import tracemalloc
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import contestants  # noqa: F401  (puts examples/ on the path)
@@ -192,26 +192,31 @@ def gpu_milliseconds(work: Callable[[], None], session: TraceSession, calls: int
     return start.elapsed_time(end) / calls
 
 
-def matmul_slowdown(work: str, prepare: Callable[..., Any], size: int) -> Result:
+def matmul_slowdown(work: str, prepare: Callable[..., Any], warps: int, size: int) -> Result:
     """With scopes around each part of the main loop, and the flush."""
     a, b = (torch.randint(-4, 5, (size, size), device="cuda").half() for _ in range(2))
     c, expected = torch.empty(size, size, device="cuda"), a.float() @ b.float().T
-    session, timers = TraceSession("cuda", tracks=9 * 5 * (size // 128) ** 2), {}
+    session, timers = TraceSession("cuda", tracks=9 * warps), {}
     for name, switch in (("traced", 1), ("untraced", 0)):
         call = functools.partial(prepare(c, a, b, {"JC_ENABLE_PROFILER": switch}), session)
         c.fill_(float("nan"))
         session.reset()
         call()
         torch.testing.assert_close(c, expected)
-        assert ("multiply" in session.summary()) == switch
+        assert len(session.timeline().tracks) == switch * warps
         timers[name] = functools.partial(gpu_milliseconds, call, session)
     medians = {name: 1e3 * value for name, value in interleave(timers, 41).items()}
     work = f"A product of {size:,} cubed in float16, by {work}"
     return Result(work, "us", medians, [Target("traced", "untraced", 1.03)])
 
 
-def block_for_each_tile(c: torch.Tensor, *rest: Any) -> Any:
-    return example.on_hopper(c, *rest, blocks=c.numel() // (128 * 256))
+def matmul_slowdowns(size: int) -> Iterator[Result]:
+    yield matmul_slowdown("mma.sync", example.on_gpu, 4 * (size // 128) ** 2, size)
+    if torch.cuda.get_device_capability() == (9, 0):
+        sms = torch.cuda.get_device_properties(0).multi_processor_count
+        for each, blocks in (("SM", sms), ("tile", size * size // (128 * 256))):
+            prepare = functools.partial(example.on_hopper, blocks=blocks)
+            yield matmul_slowdown(f"wgmma, a block for each {each}", prepare, 9 * blocks, size)
 
 
 def on_gpu() -> list[Result]:
@@ -220,14 +225,11 @@ def on_gpu() -> list[Result]:
     cycles = interleave(
         {name: functools.partial(cycles_per_record, mod.records, n) for name, n in warps.items()}, 9
     )
-    products: dict[str, Callable[..., Any]] = {"mma.sync": example.on_gpu}
-    if torch.cuda.get_device_capability() == (9, 0):
-        products["wgmma, a block for each SM"] = example.on_hopper
-        products["wgmma, a block for each tile"] = block_for_each_tile
     return [
         Result("One record", "cycles", cycles, [Target(name, slack=30) for name in warps]),
         known_wait(mod.spin[1, 32], "cuda"),
-        *(matmul_slowdown(*each, size) for each in products.items() for size in (4096, 8192)),
+        *matmul_slowdowns(4096),
+        *matmul_slowdowns(8192),
     ]
 
 

@@ -64,10 +64,9 @@ def on_gpu(c, a, b, defines=ON):
     return functools.partial(matmul[(n // 128, m // 128), 128, SHARED_BYTES], c, a, b, n, k)
 
 
-def on_hopper(c, a, b, defines=ON, blocks=None):
-    """By default each SM has one block, which makes tile after tile."""
+def on_hopper(c, a, b, defines=ON, *, blocks):
+    """It is fastest with one block for each SM, which makes tile after tile."""
     mod = jitcu.load_kernels("matmul", HOPPER_KERNEL, backend="cuda", arches="90a", defines=defines)
-    blocks = blocks or torch.cuda.get_device_properties(c.device).multi_processor_count
     maps = [jitcu_cuda.tensor_map(x, (rows, 64), swizzle=128) for x, rows in ((a, 128), (b, 256))]
     launch = mod.matmul[blocks, 288, HOPPER_SHARED_BYTES]
     return functools.partial(launch, c, *maps, *c.shape, a.shape[1])
@@ -81,7 +80,9 @@ def trace_matmul(prepare) -> TraceSession:
     a, b = (torch.randint(-4, 5, (rows, k), device=device).to(dtype) for rows in (m, n))
     c = torch.empty(m, n, device=device)
 
-    matmul, session = prepare(c, a, b), TraceSession(device)
+    # On Hopper a block's rings have room for the records of one tile.
+    options = {"blocks": m * n // (128 * 256)} if prepare is on_hopper else {}
+    matmul, session = prepare(c, a, b, **options), TraceSession(device)
     for _ in range(3):  # only the last, warm run is kept
         session.reset()
         matmul(session)

@@ -71,6 +71,7 @@ __global__ void __launch_bounds__(288, 1)
         {
           JITCU_TRACE_SCOPE(tracer, "wait for room");
           wait_for(emptied + 8 * at, ~turn / STAGES % 2);
+          __syncwarp();  // or a late lane could miss this phase of the barrier
         }
         JITCU_TRACE_SCOPE(tracer, "load");
         if (lane == 0) {
