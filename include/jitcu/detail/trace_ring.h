@@ -86,11 +86,13 @@ class Ring_ {
 
     uint32_t slot_ = 0;
     if (writes_) {
-      On_::add_(&into_->recorded_, made_);
       const uint64_t ticket_ = On_::add_(&into_->tickets_, 1);
       slot_ = uint32_t(ticket_) % slots_;
       // If another warp is still filling it, these records are lost.
-      if (ticket_ >= slots_ && !On_::take_(&heads_[slot_].free_)) slot_ = slots_;
+      if (ticket_ >= slots_ && !On_::take_(&heads_[slot_].free_)) {
+        slot_ = slots_;
+        On_::add_(&into_->recorded_, made_);
+      }
     }
     team_.sync_();
     slot_ = uint32_t(team_.from_first_(slot_));
@@ -119,6 +121,7 @@ class Ring_ {
     head_.first_ = *first_;
     head_.last_ = last_;
     On_::give_(&head_.free_);
+    On_::add_(&into_->recorded_, made_);  // last, so that no ticket queues behind it
   }
 
  private:
