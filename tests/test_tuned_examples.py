@@ -83,9 +83,7 @@ def replayed(function, x, *rest):
 
 
 @EXAMPLES
-def test_row_kernels_move_16_bytes_at_a_time_and_keep_their_packs_in_registers(
-    example, nvrtc, monkeypatch
-):  # noqa: F811
+def test_row_kernels_keep_16_byte_packs_in_registers(example, nvrtc, monkeypatch):  # noqa: F811
     monkeypatch.setenv("JITCU_OPTIONS", "--gpu-arch sm_90a")
     # Only those with the most packs come near the limit on registers.
     tight = [config for config in tuned_rows.CONFIGS if config.kwargs["PACKS"] == 8]
