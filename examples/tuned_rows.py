@@ -12,7 +12,6 @@ using jc::View;
 constexpr int BLOCK = THREADS > 64 ? THREADS : 64;
 constexpr int RESIDENT = 1024 / BLOCK;  // blocks that must fit together, so that one loads as one works
 constexpr int ROUND = THREADS * PACKS;  // the packs that a row's threads hold at once
-constexpr bool WIDE = EXACT && ROUND >= 4096;  // such a row would push the weights out of the L1 cache
 
 // Eight numbers travel as one pack of 16 bytes.
 __device__ inline void unpack(float (&values)[8], uint4 pack) {
@@ -30,17 +29,6 @@ __device__ inline uint4 pack(const float (&values)[8]) {
     memcpy(&pairs[i], &pair, 4);
   }
   return {pairs[0], pairs[1], pairs[2], pairs[3]};
-}
-
-__device__ inline uint4 load_pack(const uint4* from) {
-#ifndef JITCU_EMULATED
-  if (uint4 to; WIDE) {
-    asm("ld.global.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
-        : "=r"(to.x), "=r"(to.y), "=r"(to.z), "=r"(to.w) : "l"(from));
-    return to;
-  }
-#endif
-  return *from;
 }
 
 __device__ inline void load(float (&values)[8], const bf16* from) {
@@ -93,7 +81,7 @@ struct Row {
       visit_held(first, [&](auto& values, int column) {
         change(values, column);
         // A streaming store leaves the caches to what is read again.
-        if (LONGER || WIDE) __stcs(reinterpret_cast<uint4*>(to + column), pack(values));
+        if (LONGER) __stcs(reinterpret_cast<uint4*>(to + column), pack(values));
         else *reinterpret_cast<uint4*>(to + column) = pack(values);
       });
       if (!LONGER || (first += ROUND) >= packs) break;
@@ -108,8 +96,7 @@ struct Row {
   __device__ void fetch(int first) {
     const uint4* next = reinterpret_cast<const uint4*>(from + head) + first;
 #pragma unroll
-    for (int i = 0; i < PACKS; ++i)
-      held[i] = first + i * THREADS < packs ? load_pack(next + i * THREADS) : uint4{};
+    for (int i = 0; i < PACKS; ++i) held[i] = first + i * THREADS < packs ? next[i * THREADS] : uint4{};
   }
 
   template <class Use>
