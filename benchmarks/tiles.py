@@ -15,7 +15,7 @@ from typing import Any
 
 import torch
 from contestants import README_KERNEL, can_run
-from harness import Result, interleave, milliseconds
+from harness import Result, Target, interleave, milliseconds
 
 import jitcu
 
@@ -52,7 +52,8 @@ def measure(device: str) -> list[Result]:
         if installed:
             results.append(Result(f"{language}: load the tiled product", "ms", _loads(toolchain)))
         if can_run(device) and (installed or os.environ.get("JITCU_TEST_BUNDLES")):
-            results.append(Result(f"{language}: per launch", "us", _launches(toolchain)))
+            targets = [Target("jitcu", "C++ loop", 1.15)]
+            results.append(Result(f"{language}: per launch", "us", _launches(toolchain), targets))
         elif not installed:
             print(f"{language} is left out: install the {toolchain} extra, or export bundles.")
     return results

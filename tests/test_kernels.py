@@ -214,10 +214,8 @@ def test_a_launch_takes_nothing_from_the_one_before(simple):
     with pytest.raises(AssertionError, match="earlier launch"):
         kept[0](None, 0)
 
-    put, x = (
-        emulated("__global__ void put(int* x) { x[blockIdx.x] = 1; }").put,
-        torch.zeros(4).int(),
-    )
+    put = emulated("__global__ void put(int* x) { x[blockIdx.x] = 1; }").put
+    x = torch.zeros(4, dtype=torch.int32)
     put.configure(2, 1, cluster=2, shared_bytes=1 << 40)
     put[3, 1](x)
     assert x.tolist() == [1, 1, 1, 0]
@@ -228,9 +226,8 @@ def test_each_of_many_names_keeps_its_own_kernel():
     mod = kernels("".join(f"__global__ void {name}() {{}}" for name in names))
     for name in (*names, *names[::-1]):
         assert getattr(mod, name).__name__ == name
-        assert (
-            getattr(mod, "k" + name[1:]) is mod[name]
-        )  # a new string, where another may have been
+        fresh = "k" + name[1:]  # perhaps at the address of an earlier name
+        assert getattr(mod, fresh) is mod[name]
 
 
 @pytest.mark.skipif(not ARCHES, reason="this machine has a GPU")
