@@ -52,9 +52,9 @@ extern "C" void matmul(jc::Stream stream, View<float, 2> c, View<const float, 2>
 """
 
 
-def on_cpu(c, a, b, defines=ON):
+def on_cpu(c, a, b):
     """Like the next two, it gives a function of the session that sets c to a @ b.T."""
-    matmul = jitcu.load_ops("matmul", CPU, backend="cpu", defines=defines).matmul
+    matmul = jitcu.load_ops("matmul", CPU, backend="cpu", defines=ON).matmul
     return functools.partial(matmul, c, a, b)
 
 
@@ -64,11 +64,11 @@ def on_gpu(c, a, b, defines=ON):
     return functools.partial(matmul[(n // 128, m // 128), 128, SHARED_BYTES], c, a, b, n, k)
 
 
-def on_hopper(c, a, b, defines=ON, *, blocks):
-    """It is fastest with one block for each SM, which makes tile after tile."""
+def on_hopper(c, a, b, defines=ON, blocks=None):
+    """A block for each SM is fastest. By default each tile has one, so that its records all fit."""
     mod = jitcu.load_kernels("matmul", HOPPER_KERNEL, backend="cuda", arches="90a", defines=defines)
     maps = [jitcu_cuda.tensor_map(x, (rows, 64), swizzle=128) for x, rows in ((a, 128), (b, 256))]
-    launch = mod.matmul[blocks, 288, HOPPER_SHARED_BYTES]
+    launch = mod.matmul[blocks or c.numel() // (128 * 256), 288, HOPPER_SHARED_BYTES]
     return functools.partial(launch, c, *maps, *c.shape, a.shape[1])
 
 
@@ -80,9 +80,7 @@ def trace_matmul(prepare) -> TraceSession:
     a, b = (torch.randint(-4, 5, (rows, k), device=device).to(dtype) for rows in (m, n))
     c = torch.empty(m, n, device=device)
 
-    # On Hopper a block's rings have room for the records of one tile.
-    options = {"blocks": m * n // (128 * 256)} if prepare is on_hopper else {}
-    matmul, session = prepare(c, a, b, **options), TraceSession(device)
+    matmul, session = prepare(c, a, b), TraceSession(device)
     for _ in range(3):  # only the last, warm run is kept
         session.reset()
         matmul(session)
