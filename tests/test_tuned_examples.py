@@ -88,9 +88,7 @@ def test_row_kernels_keep_16_byte_packs_in_registers(example, nvrtc, monkeypatch
     # Only those with the most packs come near the limit on registers.
     tight = [config for config in tuned_rows.CONFIGS if config.kwargs["PACKS"] == 8]
     others = random.Random(0).sample([c for c in tuned_rows.CONFIGS if c not in tight], 2)
-    fits = itertools.cycle(FITS)
-    for config in (*tight, *others):
-        fit = next(fits)
+    for config, fit in itertools.product((*tight, *others), FITS):
         (kernel,) = jitcu.build_info(example.load("cuda", **config.kwargs, **fit)).kernels
         # Beside a long row's packs, RMSNorm has no room for what it knows of the row's ends.
         allowed = 16 if fit["LONGER"] and example is tuned_rms_norm else 0
