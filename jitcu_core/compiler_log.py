@@ -21,6 +21,7 @@ _ERROR = re.compile(
     r"|cannot find).*)",
     re.M,
 )
+# Each match of _ERROR must have one of these.
 _ERROR_WORDS = ("error", "fatal", "undefined reference", "multiple definition", "cannot find")
 _WARNING = re.compile(r"\bwarning\b(?: #[\w-]+)?\s*:", re.I)
 

@@ -44,7 +44,7 @@ INLINE int read_sizes(const Kernel* kernel, const char* what, PyObject* object, 
   out[1] = out[2] = 1;
   bool fits;
   if (PyTuple_Check(object) || PyList_Check(object)) {
-    PyObject* items = PyTuple_CheckExact(object) ? Py_NewRef(object) : PySequence_Tuple(object);
+    PyObject* items = PySequence_Tuple(object);
     if (!items) return -1;
     fits = PyTuple_GET_SIZE(items) >= 1 && PyTuple_GET_SIZE(items) <= 3;
     for (int i = 0; fits && i < PyTuple_GET_SIZE(items); ++i)
