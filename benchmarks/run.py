@@ -16,7 +16,7 @@ from contestants import can_run, installed_peers
 from harness import Result, milliseconds
 
 import jitcu
-from jitcu_core import torch_shim
+from jitcu_core._call import torch_shim
 
 # builds comes first: it times the peers' one cold build, which the others then use.
 SUITES = (
@@ -88,9 +88,9 @@ def main() -> None:
         shim = Result(
             "Torch shim, built once in the background",
             "ms",
-            {"jitcu": milliseconds(torch_shim.wait)},
+            {"jitcu": milliseconds(torch_shim.wait_for_shim)},
         )
-        print(f"Torch fast path: {torch_shim.wait().reason}")
+        print(f"Torch fast path: {torch_shim.wait_for_shim().reason}")
         rows = [show("cpu", shim)]
         for suite in (suite for suite in SUITES if suite in args.only):
             for device in (d for d in devices if can_run(d) or suite in WITHOUT_A_DEVICE):

@@ -13,7 +13,8 @@ from contestants import can_run
 from harness import Result, Target, interleave, milliseconds
 
 import jitcu
-from jitcu_core import limits, torch_shim
+from jitcu_core._call import torch_shim
+from jitcu_core._system import settings
 from jitcu_cuda import nvrtc_headers
 
 _EMPTY = """#include <jitcu/ops.h>
@@ -37,7 +38,7 @@ def _calls(device: str) -> Result:
 
     args = (*(torch.zeros(64, 64, device=device) for _ in range(3)), 64)
     configs = jitcu.Config.grid(N=[1, 2])
-    torch_shim.wait()  # until then a call reads its tensors the slow way
+    torch_shim.wait_for_shim()  # until then a call reads its tensors the slow way
     functions = {
         "the winner": empty(*args, N=1),
         "tuned": jitcu.autotune(configs)(empty),
@@ -70,7 +71,7 @@ def _builds() -> Result:
             pool = stack.enter_context(ThreadPoolExecutor(threads))
             list(pool.map(build, itertools.islice(steps, _CONFIGS)))
 
-    jobs = limits.max_jobs()
+    jobs = settings.max_jobs()
     works = {
         f"{jobs} worker processes": functools.partial(build_all, jobs),
         f"{jobs} threads": functools.partial(build_all, jobs, here=True),

@@ -20,8 +20,8 @@ if TYPE_CHECKING:
         KernelError,
         ToolchainNotFoundError,
     )
-    from jitcu_core.info import BuildInfo, post_compile_hook
-    from jitcu_core.library import Library
+    from jitcu_core._call import Library
+    from jitcu_core._load import BuildInfo, post_compile_hook
 
 __version__ = "0.1.0"
 __all__ = [
@@ -65,9 +65,9 @@ _HOMES = {
     "autotune": "jitcu._tuning.tuner",
     "load_ascend_ops": "jitcu.core",
     "load_cuda_ops": "jitcu.core",
-    "BuildInfo": "jitcu_core.info",
-    "post_compile_hook": "jitcu_core.info",
-    "Library": "jitcu_core.library",
+    "BuildInfo": "jitcu_core._load",
+    "post_compile_hook": "jitcu_core._load",
+    "Library": "jitcu_core._call",
 }
 _SUBMODULES = ("benchmark", "core", "env", "layout", "library", "profiler")
 

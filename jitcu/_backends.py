@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from jitcu_core import Backend, Status, Toolchain
-from jitcu_core.registry import registry
+from jitcu_core._interface import get_registry
 
 
 @dataclass(frozen=True)
@@ -17,12 +17,13 @@ class BackendStatus:
 
 def backends() -> dict[str, BackendStatus]:
     """Every registered backend by name. Runs no compiler, but may start a device's driver."""
-    return {name: _status(backend) for name, backend in sorted(registry().backends.items())}
+    return {name: _status(backend) for name, backend in sorted(get_registry().backends.items())}
 
 
 def _status(backend: Backend) -> BackendStatus:
     return BackendStatus(
-        guarded(lambda: _can_build(registry().toolchain(backend, None))), guarded(backend.can_run)
+        guarded(lambda: _can_build(get_registry().toolchain(backend, None))),
+        guarded(backend.can_run),
     )
 
 

@@ -3,9 +3,8 @@
 import os
 from pathlib import Path
 
-from jitcu_core.bundle import load_bundled, write_bundle
-from jitcu_core.kernels import bind_kernels
-from jitcu_core.library import Library, bind
+from jitcu_core._call import Library, bind, bind_kernels
+from jitcu_core._load import load_bundled, write_bundle
 
 
 def export(lib: Library, path: str | os.PathLike[str]) -> Path:

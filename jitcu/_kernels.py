@@ -3,10 +3,9 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from jitcu_core import CommonOptions
-from jitcu_core.kernel_stub import read_kernel_names
-from jitcu_core.kernels import Kernels, bind_kernels
-from jitcu_core.pipeline import obtain
-from jitcu_core.request import ExternalLibs, PathLike, make_request
+from jitcu_core._call import Kernels, bind_kernels
+from jitcu_core._load import obtain, prepare
+from jitcu_core._request import ExternalLibs, PathLike, read_kernel_names
 
 
 def load_kernels(
@@ -41,7 +40,7 @@ def load_kernels(
     for key in ("func_names", "extra_cflags", "extra_ldflags", "build_directory"):
         if key in backend_options:
             raise TypeError(f"{key} is an argument of load_ops, and load_kernels has none such.")
-    request = make_request(
+    request = prepare(
         name,
         sources,
         backend=backend,

@@ -4,11 +4,9 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from jitcu_core import CommonOptions
-from jitcu_core.info import BuildInfo
-from jitcu_core.library import Library, bind
-from jitcu_core.pipeline import obtain
-from jitcu_core.request import ExternalLibs, make_request
-from jitcu_core.specs import read_functions
+from jitcu_core._call import Library, bind
+from jitcu_core._load import BuildInfo, obtain, prepare
+from jitcu_core._request import ExternalLibs, read_functions
 
 PathLike = str | os.PathLike[str]
 
@@ -49,7 +47,7 @@ def load_ops(
     Raises CompilationError, ToolchainNotFoundError or BackendUnavailableError, and TypeError or
     ValueError for a bad argument. docs/loading.md describes each argument.
     """
-    request = make_request(
+    request = prepare(
         name,
         sources,
         backend=backend,

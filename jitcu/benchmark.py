@@ -15,7 +15,8 @@ from jitcu._measuring.checks import check_amount, check_callable, check_toleranc
 from jitcu._measuring.devices import Place, cache_flusher, find_place, memory_bandwidth
 from jitcu._measuring.measurement import Measurement
 from jitcu._measuring.stopwatch import Stopwatch, Work
-from jitcu_core import JitcuError, limits
+from jitcu_core import JitcuError
+from jitcu_core._system import is_enabled
 from jitcu_core.errors import suggest
 
 __all__ = ["Measurement", "benchmark", "compare", "measure"]
@@ -124,7 +125,7 @@ def benchmark(
     members = {"time": "ms", "compute": "tflops", "memory": "gbps"}
     if return_type not in members:
         raise ValueError(f"return_type must be one of {', '.join(members)}, not {return_type!r}.")
-    verify, once = limits.switch("verify"), limits.switch("once")
+    verify, once = is_enabled("verify"), is_enabled("once")
     check_callable("fn", fn)
     check_callable("fn_ref", fn_ref, optional=not verify)
     check_amount("flops", flops)

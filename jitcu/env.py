@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-from jitcu_core.cache import cache_root
-from jitcu_core.limits import switch
-from jitcu_core.request import INCLUDE_DIR
+from jitcu_core._cache import cache_root
+from jitcu_core._system import INCLUDE_DIR, is_enabled
 
 __all__ = ["JITCU_INCLUDE_DIR", "JITCU_JIT_DIR", "JITCU_WORKSPACE_DIR"]
 
@@ -20,5 +19,5 @@ def __getattr__(name: str) -> Path | bool:
     if name == "JITCU_JIT_DIR":
         return Path(cache_root(), "cached_ops")
     if name in _SWITCHES:
-        return switch(name)
+        return is_enabled(name)
     raise AttributeError(f"module 'jitcu.env' has no attribute {name!r}")

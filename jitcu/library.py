@@ -2,7 +2,7 @@
 
 import enum
 
-from jitcu_core.dtypes import DTYPES, dtype_code
+from jitcu_core._interface import DTYPES, dtype_code
 
 __all__ = ["Tensor"]
 

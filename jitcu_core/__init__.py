@@ -8,17 +8,42 @@ if not _os.path.isdir(_os.path.join(__path__[0], "include")):
 
     __path__ = _extend_path(__path__, __name__)
 
-from jitcu_core.backend import (
+from jitcu_core._interface import (
+    INTERFACE_VERSION,
     Backend,
     Binary,
+    CommonOptions,
+    Compiler,
     Device,
+    Diagnostic,
     ElementType,
+    ExternalLib,
+    FoundLib,
+    Job,
+    KernelResources,
+    Launcher,
+    LaunchShape,
     NativeFunction,
+    NativeKernel,
+    Parts,
+    Plan,
+    Probe,
+    Program,
     RawArray,
+    Report,
+    Staging,
     Status,
+    Step,
+    Toolchain,
+    Translation,
+    Translator,
+    hookimpl,
+    read_compiler_log,
+    register_plugin,
 )
-from jitcu_core.compiler_log import read_compiler_log
-from jitcu_core.drivers import DRIVER_ENVIRONMENT, driver_link_step, inspect_driver, run_probe
+from jitcu_core._load import load_helper
+from jitcu_core._process import DRIVER_ENVIRONMENT, driver_link_step, inspect_driver, run_probe
+from jitcu_core._system import demangle, find_programs, package_folders, program_identity
 from jitcu_core.errors import (
     BackendUnavailableError,
     CompilationError,
@@ -26,30 +51,6 @@ from jitcu_core.errors import (
     JitcuError,
     KernelError,
     ToolchainNotFoundError,
-)
-from jitcu_core.external import ExternalLib, FoundLib
-from jitcu_core.hooks import INTERFACE_VERSION, hookimpl
-from jitcu_core.launcher import Launcher, LaunchShape, NativeKernel
-from jitcu_core.locate import find_programs, package_folders, program_identity
-from jitcu_core.options import CommonOptions
-from jitcu_core.pipeline import load_helper
-from jitcu_core.registry import register_plugin
-from jitcu_core.symbols import demangle
-from jitcu_core.toolchain import (
-    Compiler,
-    Diagnostic,
-    Job,
-    KernelResources,
-    Parts,
-    Plan,
-    Probe,
-    Program,
-    Report,
-    Staging,
-    Step,
-    Toolchain,
-    Translation,
-    Translator,
 )
 
 __all__ = [

@@ -3,8 +3,8 @@ from typing import Any
 
 from typing_extensions import Self
 
-from jitcu_core.params import Param
-from jitcu_core.signature import Signature
+from jitcu_core._call.params import Param
+from jitcu_core._call.signature import Signature
 
 class Runtime:
     def __new__(

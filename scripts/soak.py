@@ -22,9 +22,9 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 
 import jitcu
-from jitcu_core import eviction
-from jitcu_core.entry import Entry
-from jitcu_core.reasons import latest_entry
+from jitcu_core._cache import eviction
+from jitcu_core._cache.entry import Entry
+from jitcu_core._load.rebuild_reason import latest_entry
 
 SOURCE = '#include "value.h"\nextern "C" long value(void*) {{ return VALUE + {}; }}\n'
 HANG_S = 300

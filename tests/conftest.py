@@ -45,9 +45,9 @@ def pytest_runtest_setup(item):
 @pytest.fixture(scope="session", autouse=True)
 def torch_fast_path():
     """Built up front, so that its background build cannot land in a test's own cache."""
-    from jitcu_core import torch_shim
+    from jitcu_core._call import torch_shim
 
-    return torch_shim.wait()
+    return torch_shim.wait_for_shim()
 
 
 @pytest.fixture

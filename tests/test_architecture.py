@@ -94,8 +94,8 @@ def test_importing_and_listing_plugins_stay_light():
 
         import jitcu
         after_import = loaded()
-        from jitcu_core.registry import registry
-        names = [*registry().backends, *registry().libraries]
+        from jitcu_core._interface.registry import get_registry
+        names = [*get_registry().backends, *get_registry().libraries]
         print(json.dumps([after_import, loaded(), names, open("/proc/self/maps").read()]))
     """
     after_import, after_listing, names, mapped = json.loads(run_python(code))

@@ -15,7 +15,8 @@ from support import OPS, cpu
 from torch._subclasses.fake_tensor import FakeTensorMode
 
 from jitcu.library import Tensor
-from jitcu_core import _native, arrays, library, torch_shim
+from jitcu_core import _native
+from jitcu_core._call import array_routes, library, torch_shim
 
 SOURCE = (
     OPS
@@ -61,7 +62,7 @@ def lib(request, torch_fast_path):
             _native.set_torch_shim(0, 0)
         if request.param == "capsule":
             patch.delattr(torch.Tensor, "__dlpack_c_exchange_api__")
-        patch.setattr(arrays, "_runtimes", {})
+        patch.setattr(array_routes, "_runtimes", {})
         patch.setattr(library, "_bound", {})
         yield cpu(SOURCE)
         _native.set_torch_shim(*torch_shim._installed)

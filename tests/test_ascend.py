@@ -18,7 +18,7 @@ import jitcu
 import jitcu_ascend
 from jitcu_ascend.backend import AscendBackend
 from jitcu_ascend.headers import included_files
-from jitcu_core.scan import scan
+from jitcu_core._codegen.scan import scan
 
 LAUNCHES = r"""
 extern "C" __global__ __aicore__ void store(__gm__ int* out) { *out += 1; }

@@ -283,7 +283,7 @@ def test_nothing_is_timed_during_a_capture(sim):
 
 @pytest.fixture
 def only_sim(sim, monkeypatch):
-    monkeypatch.delitem(jitcu._backends.registry().backends, "cuda")
+    monkeypatch.delitem(jitcu._backends.get_registry().backends, "cuda")
     return sim
 
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from support import OPS, cpu, cuda, need_program
 
 import jitcu
-from jitcu_core.scan import scan
+from jitcu_core._codegen.scan import scan
 
 TRICKY = r"""
 #define T float

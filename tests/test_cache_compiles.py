@@ -22,7 +22,7 @@ from support import ARCHES, cpu, returning, write_script
 
 import jitcu
 from jitcu_core import Step, run_probe
-from jitcu_core.runner import run_steps
+from jitcu_core._process.runner import run_steps
 
 pytestmark = pytest.mark.usefixtures("cache")
 # A test run in the background inherits an ignored SIGINT.

@@ -21,7 +21,7 @@ from cache_support import (
 from support import cpu, returning
 
 import jitcu
-from jitcu_core import eviction
+from jitcu_core._cache import eviction
 
 pytestmark = pytest.mark.usefixtures("cache")
 
@@ -88,7 +88,7 @@ def test_one_key_keeps_eight_versions_of_its_headers(tmp_path, cache):
 def test_ledger_stays_short_and_right(cache):
     cpu(returning(1))
     for _ in range(1000):
-        eviction.account(str(cache), 10)
+        eviction.account_for(str(cache), 10)
     ledger = cache / "cached_ops" / ".sizes"
     sizes = list(map(int, ledger.read_text().split()))
     assert len(sizes) < 300 and sum(sizes) == size_of(cache) + 10_000

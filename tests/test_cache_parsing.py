@@ -9,21 +9,21 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import cpu, returning
 
-from jitcu_core import limits, machine
-from jitcu_core.compiler_log import read_depfile
-from jitcu_core.mentions import with_response_files
+from jitcu_core._cache.hidden_inputs import with_response_files
+from jitcu_core._interface.compiler_log import read_depfile
+from jitcu_core._system import machine, settings
 
 
 @given(st.integers(0, 4095), st.integers(0, 4), st.sampled_from(["", "B", "iB"]), st.booleans())
 def test_sizes(number, power, tail, lower):
     text = f"{number} {' KMGT'[power]}{tail if power else ''}"
-    assert limits.parse_size(text.lower() if lower else text, "size") == number * 1024**power
+    assert settings.parse_size(text.lower() if lower else text, "size") == number * 1024**power
 
 
 @given(st.text("0123456789.-+eKMGiB ٣") | st.just("9" * 400))
 def test_any_size_is_read_or_refused(text):
     with contextlib.suppress(ValueError):
-        assert limits.parse_size(text, "size") >= 0
+        assert settings.parse_size(text, "size") >= 0
 
 
 @pytest.mark.parametrize("variable", ["JITCU_CACHE_MAX_SIZE", "JITCU_JOBS", "JITCU_BUILD_TIMEOUT"])
@@ -63,10 +63,10 @@ def test_default_jobs_fit_the_cores_and_memory_at_hand(files, jobs, tmp_path, mo
     monkeypatch.setattr(machine, "_MEMBERSHIP", str(groups))
     monkeypatch.setattr(machine, "_GROUPS", str(tmp_path))
     monkeypatch.setattr(machine, "_MEMORY_INFO", str(tmp_path / "meminfo"))
-    monkeypatch.setattr(limits, "_default_jobs", limits._default_jobs.__wrapped__)
+    monkeypatch.setattr(settings, "_default_jobs", settings._default_jobs.__wrapped__)
     for name, value in files.items():
         write(tmp_path / name, f"{value}\n")
-    assert limits.max_jobs() == jobs
+    assert settings.max_jobs() == jobs
 
 
 @given(

@@ -25,7 +25,7 @@ from cache_support import (
 )
 from support import ROOT, cpu, returning
 
-from jitcu_core import locks
+from jitcu_core._system import locks
 
 pytestmark = pytest.mark.usefixtures("cache")
 NO_LOCKS = "import fcntl; fcntl.flock = lambda *args: None\n"
@@ -75,7 +75,9 @@ def test_killed_builder_frees_its_waiter(tmp_path, cache):
     with Stall(tmp_path) as stall, running_child(stall.source) as builder:
         stall.wait_for_compiler()
         stall.let_others_pass()
-        patient = "    from jitcu_core import locks; locks._SILENCE_S = 3600" + SAY_WHEN_WAITING
+        patient = (
+            "    from jitcu_core._system import locks; locks._SILENCE_S = 3600" + SAY_WHEN_WAITING
+        )
         with running_child(stall.source, patient) as waiter:
             assert waiter.stdout.readline() == "waiting\n"
             builder.kill()
@@ -120,7 +122,7 @@ def test_fork_during_a_build(tmp_path):
     """The child has no share in the parent's job slot, lock or pipes, and leaves its build alone."""
     code = """
         import threading
-        from jitcu_core import locks
+        from jitcu_core._system import locks
         locks._SILENCE_S = 3600
         builder = threading.Thread(target=lambda: report(load()))
         builder.start()

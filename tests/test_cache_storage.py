@@ -23,7 +23,7 @@ from support import cpu, returning
 
 import jitcu
 from jitcu_core import _native
-from jitcu_core.cache import cache_root, file_label
+from jitcu_core._cache.store import cache_root, file_label
 
 pytestmark = pytest.mark.usefixtures("cache")
 REPORT_OR_ERROR = """

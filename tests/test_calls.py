@@ -195,7 +195,7 @@ def test_memory_stays_flat(lib):
 
 
 def test_no_build_step_reads_a_python_header(lib):
-    from jitcu_core.pipeline import _mapped
+    from jitcu_core._load.pipeline import _mapped
 
     read = {entry.record.name: entry.inputs.paths for entry, _ in _mapped.values()}
     assert any(path.endswith("TensorImpl.h") for path in read["_torch_shim"])
@@ -204,7 +204,7 @@ def test_no_build_step_reads_a_python_header(lib):
 
 FIRST_CALL = """
     import torch, jitcu
-    from jitcu_core import torch_shim
+    from jitcu_core._call import torch_shim
     lib = jitcu.load_ops("ops", 'extern "C" void set(void*, float* x) { *x = 3; }', backend="cpu")
     x = torch.zeros(1)
     lib.set(x)
@@ -213,7 +213,7 @@ FIRST_CALL = """
 
 
 def test_the_fast_path_can_be_turned_off():
-    code = FIRST_CALL + "    print(torch_shim.wait().reason)"
+    code = FIRST_CALL + "    print(torch_shim.wait_for_shim().reason)"
     assert (
         run_python(code, env={"JITCU_TORCH_FAST_PATH": "0"}) == "3.0 1 JITCU_TORCH_FAST_PATH is 0"
     )
@@ -223,7 +223,9 @@ def test_calls_work_when_the_shim_cannot_be_built(tmp_path, cache):
     wrapper = write_script(
         tmp_path / "g++", 'case "$*" in *_torch_shim*) exit 9;; esac; exec g++ "$@"'
     )
-    code = FIRST_CALL + "    print(torch_shim.wait().reason); lib.set(x); print(x._version)"
+    code = (
+        FIRST_CALL + "    print(torch_shim.wait_for_shim().reason); lib.set(x); print(x._version)"
+    )
     assert run_python(code, env={"CXX": wrapper}) == "3.0 1 The compiler ended with status 9.\n2"
 
 
@@ -233,7 +235,7 @@ def test_a_script_may_end_while_the_shim_is_building(cache):
 
 
 def test_a_shim_that_misreads_is_not_installed():
-    from jitcu_core import torch_shim
+    from jitcu_core._call import torch_shim
 
     shim = torch_shim._TorchShim.from_address(torch_shim._installed[0])
     forgetful = torch_shim._TorchShim(shim.read, type(shim.bump_version)(lambda impl: None))

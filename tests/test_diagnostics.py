@@ -15,7 +15,7 @@ import pytest
 from support import cpu, cuda, need_program, returning, run_python, start_python, write_script
 
 import jitcu
-from jitcu_core import logs
+from jitcu_core._system import logs
 
 FINE = returning(1).lstrip()
 

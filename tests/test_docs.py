@@ -26,7 +26,7 @@ from support import ARCHES, ROOT, missing
 
 import jitcu
 import jitcu_core
-from jitcu_core.registry import registry
+from jitcu_core._interface.registry import get_registry
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 README = PAGES[0].read_text()
@@ -74,7 +74,7 @@ def provide(need, monkeypatch):
         jitcu_core.register_plugin(importlib.import_module("jitcu_c"))
     elif need != "gpu":
         try:
-            if toolchain := registry().toolchains.get(need):
+            if toolchain := get_registry().toolchains.get(need):
                 toolchain.find(toolchain.adjust(dict(toolchain.options)))
             else:
                 importlib.import_module(need)
@@ -181,7 +181,7 @@ def test_every_variable_and_option_is_documented():
     assert undocumented(set(variables)) == []
 
     options = {field.name for field in dataclasses.fields(jitcu.CompileOptions)}
-    options.update(*(toolchain.options for toolchain in registry().toolchains.values()))
+    options.update(*(toolchain.options for toolchain in get_registry().toolchains.values()))
     assert undocumented(options, (ROOT / "docs/options.md").read_text()) == []
 
     loaders = (jitcu.load_ops, jitcu.load_kernels, jitcu.load_bundle, jitcu.autotune)

@@ -14,8 +14,8 @@ from support import cached, cpu, cuda, need_program, returning
 import jitcu
 from jitcu.core.externals import resolve_externals
 from jitcu_core import ExternalLib, FoundLib, package_folders, register_plugin
-from jitcu_core.external import find_library
-from jitcu_core.registry import registry
+from jitcu_core._interface.external_lib import find_library
+from jitcu_core._interface.registry import get_registry
 
 NVSHMEM_VARIABLES = ("NVSHMEM_HOME", "NVSHMEM_DIR", "NVSHMEM_PREFIX")
 NVSHMEM_WHEEL = ("include/nvshmem.h", "lib/libnvshmem_host.so.3", "lib/libnvshmem_device.a")
@@ -36,14 +36,14 @@ def library(name="demo", **attributes):
 def site(tmp_path, monkeypatch):
     """The only site-packages of a machine that has none of the built-in libraries."""
     fresh_registry(monkeypatch)
-    for found in registry().libraries.values():
+    for found in get_registry().libraries.values():
         for variable in found.env_vars:
             monkeypatch.delenv(variable, raising=False)
         if found.folders:
             found.folders = (str(tmp_path / "usual"),)
     monkeypatch.syspath_prepend(tmp_path / "site")
     monkeypatch.setattr(
-        "jitcu_core.external.package_folders",
+        "jitcu_core._interface.external_lib.package_folders",
         lambda name: [path for path in package_folders(name) if path.startswith(str(tmp_path))],
     )
     return tmp_path / "site"
@@ -149,7 +149,7 @@ def test_bad_requests(spec, error, message):
     ],
 )
 def test_layouts(site, tmp_path, name, where, headers, libraries):
-    wanted = registry().library(name)
+    wanted = get_registry().library(name)
     files = [f"{libraries}/lib{link}.so.13" for link in wanted.links]
     root = tree(tmp_path / where, f"{headers}/{wanted.header}", *files)
     found = find_library(wanted)

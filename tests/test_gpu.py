@@ -9,7 +9,8 @@ import torch
 from support import OPS, cuda, run_python
 
 import jitcu
-from jitcu_core import _native, torch_shim
+from jitcu_core import _native
+from jitcu_core._call import torch_shim
 
 pytestmark = pytest.mark.gpu
 
@@ -191,9 +192,9 @@ def test_a_cupy_graph_replays(lib, cupy):
 
 
 def test_the_backend_times_device_work():
-    from jitcu_core.registry import registry
+    from jitcu_core._interface.registry import get_registry
 
-    backend = registry().backend("cuda")
+    backend = get_registry().backend("cuda")
     backend.synchronize()
     started = time.perf_counter()
     measured = backend.time_call(keep_busy)

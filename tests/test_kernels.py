@@ -17,7 +17,7 @@ from kernels import emulated, kernels, nvrtc  # noqa: F401
 from support import ARCHES, ROOT, cached, cuda, run_python
 
 import jitcu
-from jitcu_core.registry import registry
+from jitcu_core._interface.registry import get_registry
 from jitcu_cuda import nvrtc_headers, nvrtc_library, toolkit
 
 pytestmark = pytest.mark.usefixtures("nvrtc")
@@ -47,7 +47,7 @@ STORE = "__global__ void k(int* x) { *x = VALUE; }\n"
 
 def stored(mod):
     """The constant that the kernel of STORE writes."""
-    ptx = registry().toolchains["nvrtc"].dump("ptx", jitcu.build_info(mod).path)
+    ptx = get_registry().toolchains["nvrtc"].dump("ptx", jitcu.build_info(mod).path)
     return int(re.search(r"(?:mov\.[bu]32|st\.global\.[bu]32)\s+\S+, (\d+);", ptx)[1])
 
 

@@ -10,7 +10,7 @@ from kernels import emulated, kernels, nvrtc  # noqa: F401
 from support import cpu, cuda, need_program
 
 import jitcu
-from jitcu_core.dtypes import dtype_name
+from jitcu_core._interface.dtypes import dtype_name
 
 FUNCTIONS = ["exp", "exp2", "log", "log2", "rsqrt", "tanh"]
 FORMS = [*FUNCTIONS, *(f"fast::{name}" for name in FUNCTIONS)]

@@ -123,7 +123,7 @@ def test_a_graph_that_runs_out_of_memory_is_done_without(torch_calls):
 
 
 def test_another_thread_waits_for_the_device_only_after_a_capture(torch_calls):
-    other = threading.Thread(target=jitcu._backends.registry().backend("cuda").synchronize)
+    other = threading.Thread(target=jitcu._backends.get_registry().backend("cuda").synchronize)
     timing.capture(lambda: "begin" in torch_calls and (other.start(), other.join(0.2)), 1)
     other.join()
     assert torch_calls[-3:] == ["begin", "end", "synchronize"]

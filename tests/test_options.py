@@ -15,7 +15,7 @@ from support import OPS, cached, cpu, cuda, need_program, returning, run_python
 
 import jitcu
 from jitcu import CompileOptions
-from jitcu_core.options import flag_list, merge_options, parse_options
+from jitcu_core._interface.options import flag_list, merge_options, parse_options
 
 BOTH = [cpu, pytest.param(cuda, marks=pytest.mark.nvcc)]
 

@@ -23,7 +23,7 @@ from jitcu_core import (
     hookimpl,
     register_plugin,
 )
-from jitcu_core.registry import registry
+from jitcu_core._interface.registry import get_registry
 from jitcu_cpu.toolchain import CxxToolchain
 
 DLPACK_EXTENSION = 12
@@ -70,7 +70,7 @@ def site(tmp_path, monkeypatch):
 
 
 def test_built_ins_come_through_entry_points():
-    plugins = registry()
+    plugins = get_registry()
     assert plugins.broken == {}
     assert {plugins.owners["Backend", name] for name in ("cpu", "cuda", "ascend")} == {
         "cpu",
@@ -125,8 +125,8 @@ def test_unknown_names_mention_broken_plugins(site):
 def test_clash_of_names_costs_the_newcomer(site):
     # Its entry point has a built-in's name too, and its module sorts first.
     write_distribution(site, "a_clash", GOOD_PLUGIN.replace('"good"', '"openmp"'), "libs")
-    assert registry().library("openmp").cflags == ("-fopenmp",)
-    (name, why), *others = registry().broken.items()
+    assert get_registry().library("openmp").cflags == ("-fopenmp",)
+    (name, why), *others = get_registry().broken.items()
     assert (name, others) == ("libs (a_clash)", [])
     assert "'openmp' is already taken by plugin libs" in why
 
@@ -136,7 +136,7 @@ def test_plugin_may_register_another_while_it_is_imported(site):
     (site / "inner.py").write_text((site / "b_good.py").read_text().replace('"good"', '"inner"'))
     with (site / "b_good.py").open("a") as file:
         file.write("import inner, jitcu_core\njitcu_core.register_plugin(inner)\n")
-    assert {"good", "inner"} <= set(registry().libraries)
+    assert {"good", "inner"} <= set(get_registry().libraries)
 
 
 def test_register_plugin_adds_a_backend():
@@ -215,12 +215,12 @@ def test_faulty_plugin_is_refused_whole(hooks, message):
         "jitcu_toolchains": [ToyToolchain()],
         "jitcu_external_libs": [changed(ExternalLib, name="toylib")],
     }
-    before = dict(registry().owners)
+    before = dict(get_registry().owners)
     with pytest.raises(jitcu.JitcuError, match=f"Plugin mine: .*{message}"):
         register_plugin(plugin(**sound | hooks))
-    assert registry().owners == before
+    assert get_registry().owners == before
     register_plugin(plugin(**sound))  # none of its names was taken
-    assert "toy" in registry().backends
+    assert "toy" in get_registry().backends
 
 
 def test_hook_without_its_mark_is_an_error():

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from support import ARCHES, cached, cpu, cuda, need_program, returning
 
 import jitcu
-from jitcu_core.compiler_log import read_depfile
+from jitcu_core._interface.compiler_log import read_depfile
 from jitcu_cuda import flags as nvcc_flags
 
 BOTH = [cpu, pytest.param(cuda, marks=pytest.mark.nvcc)]

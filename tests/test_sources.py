@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from support import cached, cpu, cuda, need_program, returning
 
-from jitcu_core import sources
+from jitcu_core._request import sources
 
 
 def numbered(number, comment=""):

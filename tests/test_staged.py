@@ -15,7 +15,7 @@ from plugin_support import need_library
 from support import OPS, cuda, need_program, returning, write_script
 
 import jitcu
-from jitcu_core import runner
+from jitcu_core._process import runner
 from jitcu_cuda import host_code, nvcc_steps, staged, toolkit
 
 VARIED = (

@@ -13,7 +13,7 @@ from tile_languages import bundles, import_file, load, meta, need
 
 import jitcu
 import jitcu_core
-from jitcu_core.registry import registry
+from jitcu_core._interface.registry import get_registry
 from jitcu_cuda import toolkit
 
 pytestmark = pytest.mark.nvcc
@@ -377,7 +377,7 @@ def test_options_reach_the_compiler_and_figures_come_back(language, tmp_path):
     shared = kernel.shared_bytes + 1024  # which the chip reserves
     assert f"REG:{kernel.registers} STACK:{kernel.stack_bytes} SHARED:{shared} " in listing
     assert kernel.target == "sm_90a" and "matmul" in kernel.name
-    assert "EXIT" in registry().toolchains[language].dump("sass", info.path)
+    assert "EXIT" in get_registry().toolchains[language].dump("sass", info.path)
 
 
 def test_the_nvcc_that_tileiras_brings_is_passed_over_beside_older_headers(tmp_path, monkeypatch):

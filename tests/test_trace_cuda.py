@@ -13,7 +13,7 @@ from timelines import AWKWARD, ON, read_chrome, spans_of
 
 import jitcu
 from jitcu.profiler import TraceSession, export_to_perfetto_trace
-from jitcu_core.registry import registry
+from jitcu_core._interface.registry import get_registry
 
 pytestmark = pytest.mark.usefixtures("nvrtc")
 both = pytest.mark.parametrize("toolchain", ["nvrtc", pytest.param("nvcc", marks=pytest.mark.nvcc)])
@@ -149,7 +149,7 @@ __global__ void k(jc::TraceBuffer* trace, int n) {
 
 
 def instructions(mod):
-    sass = registry().toolchains["nvrtc"].dump("sass", jitcu.build_info(mod).path)
+    sass = get_registry().toolchains["nvrtc"].dump("sass", jitcu.build_info(mod).path)
     return re.findall(r"/\*[0-9a-f]{4}\*/\s+(.*?) *;", sass)
 
 
@@ -222,7 +222,7 @@ def test_a_cpu_session_is_refused(portable):
 
 @pytest.mark.nvcc
 def test_a_program_for_the_original_builds_with_the_profiler(original):
-    assert "GLOBALTIMER" in registry().toolchains["nvcc"].dump(
+    assert "GLOBALTIMER" in get_registry().toolchains["nvcc"].dump(
         "sass", jitcu.build_info(original).path
     )
 

@@ -5,13 +5,13 @@ from support import cached
 
 import jitcu
 import jitcu_core
-from jitcu_core.registry import registry
+from jitcu_core._interface.registry import get_registry
 
 
 @pytest.fixture
 def polynomials(monkeypatch):
     """Its source is a list of coefficients, and its one example says the type of x."""
-    host = type(registry().toolchain(registry().backend("cpu"), None))
+    host = type(get_registry().toolchain(get_registry().backend("cpu"), None))
     planned = []
 
     class Polynomials(host, jitcu_core.Translator):
@@ -31,7 +31,7 @@ def polynomials(monkeypatch):
             planned.append(job.translated)
             return super().plan(job)
 
-    monkeypatch.setitem(registry().toolchains, "polynomials", Polynomials())
+    monkeypatch.setitem(get_registry().toolchains, "polynomials", Polynomials())
     return planned
 
 

@@ -4,11 +4,9 @@ import argparse
 from pathlib import Path
 
 from jitcu_core import JitcuError, Translator
-from jitcu_core.bundle import write_bundle
-from jitcu_core.pipeline import obtain
-from jitcu_core.registry import registry
-from jitcu_core.request import make_request
-from jitcu_core.specs import read_functions
+from jitcu_core._interface import get_registry
+from jitcu_core._load import obtain, prepare, write_bundle
+from jitcu_core._request import read_functions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,7 +41,7 @@ def _run(args: argparse.Namespace) -> None:
 def _build(args: argparse.Namespace) -> None:
     defines = (item.partition("=") for item in args.define)
     libraries = (item.partition("=") for item in args.lib)
-    request = make_request(
+    request = prepare(
         args.name or args.sources[0].stem,
         args.sources,
         backend=args.backend or _backend_for(args.sources),
@@ -70,7 +68,7 @@ def _build(args: argparse.Namespace) -> None:
 
 def _backend_for(sources: list[Path]) -> str:
     suffixes = {source.suffix for source in sources}
-    toolchains = [t for t in registry().toolchains.values() if not isinstance(t, Translator)]
+    toolchains = [t for t in get_registry().toolchains.values() if not isinstance(t, Translator)]
     able = [toolchain for toolchain in toolchains if suffixes <= set(toolchain.suffixes)]
     # A toolchain that compiles fewer kinds of file is the more ordinary choice for them.
     own = [toolchain for toolchain in able if toolchain.suffixes[0] in suffixes] or able

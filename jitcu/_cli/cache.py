@@ -4,8 +4,8 @@ import argparse
 import datetime
 
 from jitcu._cli.output import format_size, print_json, print_table
-from jitcu_core import eviction, limits
-from jitcu_core.cache import cache_root, file_label
+from jitcu_core._cache import cache_root, file_label, prune, usage
+from jitcu_core._system import max_cache_bytes, parse_size
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +31,7 @@ def _label(args: argparse.Namespace) -> str | None:
 
 def _list(args: argparse.Namespace) -> None:
     root = cache_root()
-    found = eviction.usage(root, _label(args))
+    found = usage(root, _label(args))
     rows = [
         (slot.label, slot.key, size, datetime.datetime.fromtimestamp(used // 10**9))
         for slot, size, used in found
@@ -44,19 +44,17 @@ def _list(args: argparse.Namespace) -> None:
     if rows:
         shown = [(name, key[:12], format_size(size), used) for name, key, size, used in rows]
         print_table(("name", "key", "size", "last used"), shown)
-    total, limit = sum(item.size for item in found), limits.max_cache_bytes()
+    total, limit = sum(item.size for item in found), max_cache_bytes()
     print(f"{_builds(len(rows))}, {format_size(total)} of {format_size(limit)}, in {root}")
 
 
 def _prune(args: argparse.Namespace) -> None:
     given = args.max_size
-    _remove(
-        limits.max_cache_bytes() if given is None else limits.parse_size(given, "--max-size"), None
-    )
+    _remove(max_cache_bytes() if given is None else parse_size(given, "--max-size"), None)
 
 
 def _remove(max_bytes: int, label: str | None) -> None:
-    removed = eviction.prune(cache_root(), max_bytes, label)
+    removed = prune(cache_root(), max_bytes, label)
     print(f"Removed {_builds(len(removed))}, {format_size(sum(item.size for item in removed))}.")
 
 

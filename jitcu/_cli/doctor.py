@@ -11,9 +11,8 @@ import jitcu
 from jitcu._backends import guarded
 from jitcu._cli.output import print_json
 from jitcu_core import ExternalLib, Status, Toolchain
-from jitcu_core.cache import cache_root, writable_root
-from jitcu_core.external import find_library
-from jitcu_core.registry import registry
+from jitcu_core._cache import cache_root, writable_root
+from jitcu_core._interface import find_library, get_registry
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _run(args: argparse.Namespace) -> None:
-    plugins = registry()
+    plugins = get_registry()
     report: dict[str, Any] = {
         "backends": _each(plugins.backends, lambda backend: backend.can_run()),
         "toolchains": _each(plugins.toolchains, _toolchain),
@@ -71,6 +70,6 @@ def _cache() -> Status:
 
 
 def _fast_path() -> Status:
-    from jitcu_core import torch_shim
+    from jitcu_core._call import wait_for_shim
 
-    return torch_shim.wait()
+    return wait_for_shim()

@@ -8,13 +8,10 @@ from pathlib import Path
 
 from jitcu._cli.output import print_json, print_table
 from jitcu_core import JitcuError
-from jitcu_core.bundle import read_bundle
-from jitcu_core.cache import cache_root, file_label
+from jitcu_core._cache import Record, cache_root, file_label, list_slots
+from jitcu_core._interface import get_registry
+from jitcu_core._load import latest_entry, read_bundle
 from jitcu_core.errors import suggest
-from jitcu_core.eviction import slots
-from jitcu_core.reasons import latest_entry
-from jitcu_core.record import Record
-from jitcu_core.registry import registry
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,13 +39,13 @@ def _run(args: argparse.Namespace) -> None:
             library.write_bytes(image)
             _show(args.view, record, library, args.what, None)
     else:
-        names = {slot.label for slot in slots(root)}
+        names = {slot.label for slot in list_slots(root)}
         raise JitcuError(f"The cache {root} has no {args.what!r}. {suggest(args.what, names)}")
 
 
 def _show(view: str | None, record: Record, library: Path, place: str, change: str | None) -> None:
     if view in ("ptx", "sass"):
-        plugins = registry()
+        plugins = get_registry()
         print(
             plugins.toolchain(plugins.backend(record.backend), record.toolchain).dump(view, library)
         )

@@ -13,7 +13,7 @@ import numpy
 import torch
 
 from jitcu._measuring.devices import Place, find_place
-from jitcu_core.dtypes import dtype_name
+from jitcu_core._interface import dtype_name
 
 _WORDS = {2: torch.int16, 4: torch.int32, 8: torch.int64}
 

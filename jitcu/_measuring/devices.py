@@ -9,8 +9,7 @@ import torch
 
 from jitcu._backends import guarded
 from jitcu_core import Backend, BackendUnavailableError
-from jitcu_core.backend import runs_on_host
-from jitcu_core.registry import registry
+from jitcu_core._interface import get_registry, runs_on_host
 
 _UNKNOWN_CACHE_BYTES, _MAX_FLUSH_BYTES = 64 << 20, 1 << 30
 
@@ -45,7 +44,7 @@ class Place(NamedTuple):
 def find_place(name: str | None, devices: Iterable[Any] = ()) -> Place:
     """The named backend, else that of the arrays' `devices`, else an accelerator if there is one."""
     devices = sorted(devices, key=lambda device: device.type == "cpu")
-    backend = registry().backend(name) if name is not None else _backend_for(devices)
+    backend = get_registry().backend(name) if name is not None else _backend_for(devices)
     kind = backend.torch_device
     if own := [device for device in devices if device.type == kind]:
         return Place(backend, own[0])
@@ -62,7 +61,7 @@ def find_place(name: str | None, devices: Iterable[Any] = ()) -> Place:
 
 
 def _backend_for(devices: list[Any]) -> Backend:
-    backends = list(registry().backends.values())
+    backends = list(get_registry().backends.values())
     if devices:
         fitting = (b for b in backends if b.torch_device == devices[0].type)
     else:

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from jitcu._measuring.arguments import place_of
 from jitcu._tuning.config import Config
+from jitcu_core._load import observed_loads
 from jitcu_core.errors import suggest
-from jitcu_core.observed import observed_loads
 
 _Parameter = inspect.Parameter
 

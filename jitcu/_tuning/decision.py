@@ -21,7 +21,7 @@ from jitcu._tuning.ranks import Ranks
 from jitcu._tuning.records import Record
 from jitcu._tuning.search import CrashError, Search, Settings
 from jitcu_core import JitcuError, KernelError
-from jitcu_core.logs import Reporter, log
+from jitcu_core._system import Reporter, log
 
 _SHOWN_FAILURES = 12
 

@@ -14,7 +14,7 @@ import numpy
 import torch
 
 from jitcu._measuring.arguments import device_of, is_array, parts_of
-from jitcu_core.dtypes import dtype_name
+from jitcu_core._interface import dtype_name
 
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 _DTYPES = (torch.dtype, numpy.dtype)

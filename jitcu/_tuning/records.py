@@ -7,7 +7,7 @@ from jitcu._tuning.calls import Call
 from jitcu._tuning.config import CRASHED, TIMED, Config, Trial
 from jitcu._tuning.keys import kind_of, text_of
 from jitcu._tuning.store import Entry, Store
-from jitcu_core.inputs import digest_of
+from jitcu_core._system import digest_of
 
 _SUBJECT = ("function", "device", "key")
 _IDENTITY = (*_SUBJECT, "version", "configs")

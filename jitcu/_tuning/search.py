@@ -22,8 +22,9 @@ from jitcu._measuring.stopwatch import Stopwatch, Work
 from jitcu._tuning import config as statuses
 from jitcu._tuning.calls import Built, Call
 from jitcu._tuning.config import Config, Trial
-from jitcu_core import KernelError, limits, runner
-from jitcu_core.logs import on_terminal, progress_bar
+from jitcu_core import KernelError
+from jitcu_core._process import abandon
+from jitcu_core._system import max_jobs, on_terminal, progress_bar
 
 # After each round from the second: how far a candidate's best sample may be over the best median.
 _MARGINS = (1.5, 1.25, 1.15, 1.1, 1.1, 1.07, 1.07, 1.05, 1.05, 1.05, 1.03, 1.03, 1.03, 1.03)
@@ -234,12 +235,12 @@ def _building(call: Call, configs: Sequence[Config]) -> Iterator[dict[Future[Bui
     """Leaving the block stops the builds that have not ended, and their compilers."""
     threads: list[threading.Thread] = []
     pool = ThreadPoolExecutor(
-        limits.max_jobs(), "jitcu-tuning", lambda: threads.append(threading.current_thread())
+        max_jobs(), "jitcu-tuning", lambda: threads.append(threading.current_thread())
     )
     try:
         yield {pool.submit(contextvars.copy_context().run, call.build, c): c for c in configs}
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
         for thread in threads:
-            runner.abandon(thread)
+            abandon(thread)
         pool.shutdown()

@@ -8,8 +8,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from jitcu_core.entry import unique_id, write_atomically
-from jitcu_core.locks import file_lock
+from jitcu_core._system import file_lock, unique_id, write_atomically
 
 Entry = dict[str, Any]
 

@@ -23,10 +23,11 @@ from jitcu._tuning.decision import Tuning, decide
 from jitcu._tuning.records import Record, digest
 from jitcu._tuning.search import Settings
 from jitcu._tuning.store import Store
-from jitcu_core import JitcuError, _native, cache, torch_shim
-from jitcu_core.arrays import hide_from_tracing
+from jitcu_core import JitcuError, _native
+from jitcu_core._cache import cache_root, file_label
+from jitcu_core._call import hide_from_tracing, start_shim
+from jitcu_core._system import ForkSafeLock
 from jitcu_core.errors import suggest
-from jitcu_core.forks import ForkSafeLock
 
 _MAX_KINDS = 4096  # of arguments that have a built candidate
 _at_work: contextvars.ContextVar[tuple["Tuned", ...]] = contextvars.ContextVar("tuned", default=())
@@ -164,7 +165,7 @@ class Tuned(_native.Selector):
                 chosen = self._resolve(call)
             chosen = self._parameters.adapt(chosen, len(args), list(kwargs))
             if any(isinstance(array, torch.Tensor) for _, array in arrays_in(call.named, "")):
-                torch_shim.start(torch)  # a candidate that is not jitcu's has not done so
+                start_shim(torch)  # a candidate that is not jitcu's has not done so
             return _remember(self._table, fingerprint, chosen)
 
     def _by_key(self) -> Callable[..., Any]:
@@ -237,8 +238,8 @@ class Tuned(_native.Selector):
 
     def _store(self) -> Store:
         path = self._options.cache_path
-        name = cache.file_label(self._label.partition("#")[0])[-200:]
-        return Store(path or f"{cache.cache_root()}/tuning/{name}.json")
+        name = file_label(self._label.partition("#")[0])[-200:]
+        return Store(path or f"{cache_root()}/tuning/{name}.json")
 
 
 def _checked_key(key: Any) -> Key:

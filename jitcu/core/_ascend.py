@@ -8,10 +8,10 @@ from typing import Any
 
 from jitcu.core._common import lone_text, take_functions
 from jitcu_core import CommonOptions
-from jitcu_core.library import Library, bind
-from jitcu_core.options import flag_list
-from jitcu_core.pipeline import obtain
-from jitcu_core.request import PathLike, make_request
+from jitcu_core._call import Library, bind
+from jitcu_core._interface import flag_list
+from jitcu_core._load import obtain, prepare
+from jitcu_core._request import PathLike
 
 _OPTIONS = CommonOptions(generate_line_info=True)
 _LLVM_SETTINGS = (
@@ -83,7 +83,7 @@ def _load(
         if not any(flag.startswith(setting.partition("=")[0]) for flag in cflags):
             cflags = ("-mllvm", setting, *cflags)
     folders = flag_list("extra_library_paths", extra_library_paths)
-    request = make_request(
+    request = prepare(
         name,
         items,
         backend="ascend",

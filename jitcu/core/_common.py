@@ -4,9 +4,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from jitcu_core.request import PathLike
-from jitcu_core.sources import SourceText
-from jitcu_core.specs import Spec, read_functions
+from jitcu_core._request import PathLike, SourceText, Spec, read_functions
 
 
 def take_functions(

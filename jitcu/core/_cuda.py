@@ -7,11 +7,11 @@ from typing import Any
 
 from jitcu.core._common import lone_text, take_functions
 from jitcu_core import CommonOptions
-from jitcu_core.cache import file_label, writable_root
-from jitcu_core.library import Library, bind
-from jitcu_core.options import flag_list
-from jitcu_core.pipeline import obtain
-from jitcu_core.request import ExternalLibs, PathLike, make_request
+from jitcu_core._cache import file_label, writable_root
+from jitcu_core._call import Library, bind
+from jitcu_core._interface import flag_list
+from jitcu_core._load import obtain, prepare
+from jitcu_core._request import ExternalLibs, PathLike
 
 _OPTIONS = CommonOptions(fast_math=True, generate_line_info=True)
 
@@ -65,7 +65,7 @@ def _load(
         *flag_list("extra_cflags", extra_cflags),
     )
     has_usage_level = any("register-usage-level" in flag for flag in flags)
-    request = make_request(
+    request = prepare(
         name,
         items,
         backend="cuda",

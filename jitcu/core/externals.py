@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from jitcu_core import FoundLib
-from jitcu_core.request import ExternalLibs, find_libraries
+from jitcu_core._request import ExternalLibs, find_libraries
 
 __all__ = ["ResolvedExternal", "resolve_externals"]
 

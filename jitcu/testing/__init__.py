@@ -24,8 +24,8 @@ class BackendUnderTest:
         """`jitcu.load_kernels` for this backend. If it offers none, the test is skipped."""
         import pytest
 
-        from jitcu_core.registry import registry
+        from jitcu_core._interface import get_registry
 
-        if registry().backend(self.name).launcher is None:
+        if get_registry().backend(self.name).launcher is None:
             pytest.skip(f"the {self.name} backend does not offer load_kernels")
         return jitcu.load_kernels(*args, backend=self.name, **kwargs)

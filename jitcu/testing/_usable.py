@@ -4,8 +4,8 @@ import functools
 
 from jitcu._backends import guarded
 from jitcu_core import Status
-from jitcu_core.registry import registry
-from jitcu_core.request import make_request
+from jitcu_core._interface import get_registry
+from jitcu_core._load import prepare
 
 
 def usable(name: str, needs_device: bool) -> Status:
@@ -15,16 +15,16 @@ def usable(name: str, needs_device: bool) -> Status:
 
 
 def _can_run(name: str) -> Status:
-    return registry().backend(name).can_run()
+    return get_registry().backend(name).can_run()
 
 
 def _can_build(name: str) -> Status:
-    make_request("a test", "", backend=name)  # finds the compiler and the targets, or raises
+    prepare("a test", "", backend=name)  # finds the compiler and the targets, or raises
     return Status(True)
 
 
 def _torch_has_device(name: str) -> Status:
-    device = registry().backend(name).torch_device
+    device = get_registry().backend(name).torch_device
     if device == "cpu":
         return Status(True)
     import torch

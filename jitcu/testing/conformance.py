@@ -17,9 +17,8 @@ import pytest
 import jitcu
 from jitcu.testing import BackendUnderTest
 from jitcu_core import Backend, Status, Toolchain
-from jitcu_core.backend import runs_on_host
-from jitcu_core.registry import registry, source_file
-from jitcu_core.sources import C_SUFFIX
+from jitcu_core._interface import get_registry, runs_on_host, source_file
+from jitcu_core._request import C_SUFFIX
 
 __all__: list[str] = []
 
@@ -68,12 +67,12 @@ def own_cache(tmp_path_factory: pytest.TempPathFactory) -> Iterator[None]:
 
 @pytest.fixture(scope="module")
 def backend(jitcu_backend: BackendUnderTest) -> Backend:
-    return registry().backend(jitcu_backend.name)
+    return get_registry().backend(jitcu_backend.name)
 
 
 @pytest.fixture(scope="module")
 def toolchain(backend: Backend) -> Toolchain:
-    return registry().toolchain(backend, None)
+    return get_registry().toolchain(backend, None)
 
 
 @pytest.fixture(scope="module")

@@ -47,11 +47,11 @@ def pytest_sessionstart(session: pytest.Session) -> None:
     if selected is None:
         return
     from jitcu_core import BackendUnavailableError
-    from jitcu_core.registry import registry
+    from jitcu_core._interface import get_registry
 
     try:
         for name in selected or [""]:
-            registry().backend(name)
+            get_registry().backend(name)
     except BackendUnavailableError as error:
         raise pytest.UsageError(f"--jitcu-backends: {error}") from None
 
@@ -59,10 +59,10 @@ def pytest_sessionstart(session: pytest.Session) -> None:
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if _FIXTURE not in metafunc.fixturenames:
         return
-    from jitcu_core.registry import registry
+    from jitcu_core._interface import get_registry
 
     wanted = _wanted(metafunc.definition)
-    names = dict.fromkeys(wanted.names or sorted(registry().backends))
+    names = dict.fromkeys(wanted.names or sorted(get_registry().backends))
     metafunc.parametrize(_FIXTURE, [n for n in names if n not in wanted.exclude], indirect=True)
 
 
@@ -102,11 +102,11 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, Any]:
 @pytest.fixture(scope="module")
 def jitcu_backend(request: pytest.FixtureRequest) -> BackendUnderTest:
     """Each registered jitcu backend in turn, with `.name`, `.device` and both loaders."""
-    from jitcu_core.registry import registry
+    from jitcu_core._interface import get_registry
 
     if not hasattr(request, "param"):
         pytest.fail(f"Name {_FIXTURE} as a parameter of the test or of its fixtures.", False)
-    return BackendUnderTest(request.param, registry().backend(request.param).torch_device)
+    return BackendUnderTest(request.param, get_registry().backend(request.param).torch_device)
 
 
 def _selected(config: pytest.Config) -> list[str] | None:

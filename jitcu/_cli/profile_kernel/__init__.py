@@ -9,7 +9,7 @@ from jitcu._cli.profile_kernel.ncu import SUFFIX, find_ncu, read_report, selecti
 from jitcu._cli.profile_kernel.run import profile
 from jitcu._cli.profile_kernel.show import PARTS, show
 from jitcu_core import JitcuError, find_programs
-from jitcu_core.options import flag_list
+from jitcu_core._interface import flag_list
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from jitcu._cli.profile_kernel.pages import Launch, read_details, read_source
 from jitcu_core import JitcuError, ToolchainNotFoundError, find_programs
-from jitcu_core.limits import max_jobs
+from jitcu_core._system import max_jobs
 
 SUFFIX = ".ncu-rep"
 _USUAL_FOLDERS = (

@@ -1,0 +1,182 @@
+"""Words a failed build: the first error and its source line, a fix if one is known, then the rest."""
+
+import re
+import shlex
+import signal
+
+from jitcu_core._interface import Diagnostic, Job, Report
+from jitcu_core._process import Outcome
+from jitcu_core._request import Request
+from jitcu_core._system import build_timeout_s
+from jitcu_core.errors import CompilationError
+
+FULL_DISK_FIX = (
+    "The disk is full. Free some space, run `jitcu cache prune --max-size 1G`, or set "
+    "JITCU_CACHE_DIR to a folder on another disk."
+)
+_KILLED = re.compile(r"Killed signal|died due to signal 9|command: Killed|^Killed$", re.M)
+_FIXES = (
+    (r"No space left on device|Disk quota exceeded", FULL_DISK_FIX),
+    (
+        r"(?:torch/|ATen/|pybind11/|Python\.h).*(?:No such file|not found)",
+        "Sources need no torch or Python header. Include <jitcu/ops.h> and take jc::Tensor or "
+        "jc::View parameters.",
+    ),
+    (
+        r"fatal error: .*(?:No such file or directory|file not found)|cannot open source file",
+        "Add the header's folder to extra_include_paths, or its library to external_libs.",
+    ),
+    (
+        r"cannot find -l|unable to find library",
+        "Add the library's folder with extra_ldflags=['-L/folder', '-Wl,-rpath,/folder'].",
+    ),
+    (
+        r"""error.*['"](?:jc|Tensor|View|Stream|HostTensor|TensorList|JITCU_CHECK)['"] """
+        r"""(?:has not|does not|was not|is undef)"""
+        r"|(?:undeclared identifier|unknown type name|no template named) "
+        r"'(?:jc|Tensor|View|Stream|HostTensor|TensorList|JITCU_CHECK)'|View is not a template"
+        r"|name followed by \"::\" must be a class or namespace name\n.*jc::",
+        "Include <jitcu/ops.h>, and write jc:: before its names.",
+    ),
+    (
+        r"multiple definition|duplicate symbol",
+        "Define it in one source only, or mark it inline or static.",
+    ),
+    (
+        r"stray '\\\d+'|extended character|unexpected character|unrecognized token",
+        "The line holds a character that is not C++, such as a curly quote or a no-break space. "
+        "Retype it.",
+    ),
+    (
+        r"only available with '-std=c\+\+2|is a C\+\+2\w extension"
+        r"""|error: (?:unknown type name|identifier) ['"](?:concept|consteval|requires)['"]""",
+        "Pass options=CompileOptions(cxx_standard=20).",
+    ),
+)
+
+
+def compilation_error(
+    request: Request, job: Job, outcome: Outcome, report: Report
+) -> CompilationError:
+    first = report.errors[0] if report.errors else None
+    by_signal = outcome.status in (-signal.SIGKILL, 128 + signal.SIGKILL)
+    killed = not outcome.timed_out and bool(by_signal or _KILLED.search(report.log))
+    if outcome.timed_out:
+        opening = f"The compiler was stopped at the limit of {build_timeout_s()} s."
+        fix = "Raise JITCU_BUILD_TIMEOUT, or split the source."
+    elif killed:
+        opening = "The compiler was killed, probably because the machine ran out of memory."
+        fix = "Lower JITCU_JOBS, or split the source. The next load tries again."
+    else:
+        opening = (
+            _opening(first, job, outcome, report.log) if first else _status(outcome, report.log)
+        )
+        fix = request.toolchain.advise(job, report.log) or next(
+            (advice for pattern, advice in _FIXES if re.search(pattern, report.log)), ""
+        )
+    error = build_error(
+        opening + (f"\nFix: {fix}" if fix else ""),
+        f'"{request.name}" for {request.backend.name}',
+        outcome.step.command,
+        job.probe.version,
+        request.targets,
+        report.log,
+    )
+    error._killed = killed
+    return error
+
+
+def translation_error(request: Request, toolchain_version: str, log: str) -> CompilationError:
+    errors = request.toolchain.read_log(log).errors
+    return build_error(
+        _quote(errors[0]) if errors else log.strip().partition("\n")[0],
+        f'"{request.name}" for {request.backend.name}',
+        (),
+        toolchain_version,
+        request.targets,
+        log,
+    )
+
+
+def build_error(
+    opening: str,
+    subject: str,
+    command: tuple[str, ...],
+    toolchain_version: str,
+    targets: tuple[str, ...],
+    log: str,
+) -> CompilationError:
+    message = (
+        f"{opening}\n\nWhile building {subject} ({', '.join(targets) or 'default target'}) "
+        f"with {toolchain_version}.\n"
+        + (f"Command: {shlex.join(command)}\n" if command else "")
+        + (f"Log:\n{log}" if log.strip() else "")
+    )
+    error = CompilationError(printable(message).rstrip())
+    error.command, error.toolchain_version = command, toolchain_version
+    error.targets, error.log = targets, printable(log)
+    return error
+
+
+def printable(text: str) -> str:
+    """Compilers echo source lines, whose bytes need not be UTF-8."""
+    return text.encode(errors="surrogateescape").decode(errors="replace")
+
+
+def _status(outcome: Outcome, log: str) -> str:
+    """For a log in which nothing reads as an error."""
+    last = log.strip().rpartition("\n")[2]
+    return f"The compiler ended with status {outcome.status}" + (f": {last}" if last else ".")
+
+
+def _opening(error: Diagnostic, job: Job, outcome: Outcome, log: str) -> str:
+    """The error, placed in the user's own text wherever the compiler's report allows."""
+    units = [str(unit) for unit in job.units if str(unit) in outcome.step.command]
+    # A unit is the defines, an #include of one source, and the stub.
+    includes = (re.fullmatch(r'#include "(.*)"', line) for unit in units for line in _lines(unit))
+    source = next((match[1] for match in includes if match), None)
+    if source is None or error.file == source:
+        return _quote(error)
+
+    line = _line(error) if error.file in units else ""
+    if line.startswith("#define"):
+        return f"In defines: {error.message}\n      | {line}" + _cause(log, source)
+    if line.startswith("#include") or error.message.startswith("At end of source"):
+        last = max((n for n, text in enumerate(_lines(source), 1) if text), default=1)
+        message = error.message.removeprefix("At end of source: ") + " at the end of the source"
+        error = Diagnostic(message, source, last)
+    return _quote(error) + _cause(log, source) if error.file else error.message
+
+
+def _cause(log: str, source: str) -> str:
+    """The line of the source that led to an error elsewhere: a template's use, or an open brace."""
+    path = re.escape(source)
+    found = re.search(
+        rf"^{path}[:(](\d+)[:\d)]*: +(?:required from|note[^:]*: (?:in |to match|while ))"
+        rf"|at line (\d+) of {path}$",
+        log,
+        re.MULTILINE,
+    )
+    if not found:
+        return ""
+    return "\n" + _quote(Diagnostic("note: it comes from here", source, int(found[1] or found[2])))
+
+
+def _quote(error: Diagnostic) -> str:
+    if not error.file:
+        return error.message
+    place = f"{error.file}:{error.line}" + (f":{error.column}" if error.column else "")
+    line = _line(error)
+    return f"{place}: {error.message}" + (f"\n{error.line:5} | {line[:400]}" if line else "")
+
+
+def _line(error: Diagnostic) -> str:
+    return next((text for n, text in enumerate(_lines(error.file), 1) if n == error.line), "")
+
+
+def _lines(path: str) -> list[str]:
+    try:
+        with open(path, encoding="utf-8-sig", errors="surrogateescape") as file:
+            return [line.rstrip() for line in file]
+    except OSError:
+        return []

@@ -1,0 +1,153 @@
+"""Spares a build of several sources the compiles that an earlier build of its name has done.
+
+An entry keeps what each unit's steps made and printed, in objects/. A unit serves again if its key
+is the same, and that entry's inputs are unchanged but for the files that only other steps read.
+"""
+
+import contextlib
+import fnmatch
+import json
+import os
+from collections.abc import Collection, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from jitcu_core._cache import Entry, Slot, recent_slots
+from jitcu_core._interface import Job, Plan, Step, read_depfile
+from jitcu_core._process import Outcome
+from jitcu_core._request import Request
+from jitcu_core._system import digest_of, file_digest, link_or_copy
+
+_FOLDER = "objects"
+_ENTRIES_SEARCHED = 16
+
+
+class Objects:
+    def __init__(self, request: Request, slot: Slot, job: Job, plan: Plan) -> None:
+        self._request, self._slot, self._job, self._plan = request, slot, job, plan
+        # What tells this build's paths from another's. The first contains the second.
+        self._names = [job.folder.name, slot.key]
+        self._steps: dict[Path, list[Step]] = {}
+        for step in (step for stage in plan.stages for step in stage):
+            if step.unit and len(job.units) > 1:
+                self._steps.setdefault(step.unit, []).append(step)
+        self._keys = {unit: self._key(unit) for unit in self._steps}
+        self._restored: dict[Path, list[str]] = {}
+        self._outputs: dict[Path, dict[int, str]] = {unit: {} for unit in self._steps}
+        self._files: dict[Path, list[Path]] = {}
+
+    def restore(self) -> None:
+        """Puts the files of each unit that still serves into the build's folder."""
+        for folder in self._earlier_builds():
+            wanted = [unit for unit in self._steps if unit not in self._restored]
+            if not wanted:
+                return
+            notes = {unit: _read(f"{folder}/{_FOLDER}/{self._keys[unit]}") for unit in wanted}
+            if any(notes.values()) and (entry := Entry.read(folder)):
+                for unit, note in notes.items():
+                    if note and not entry.change(frozenset(note["unread"])):
+                        self._restore(unit, folder, note)
+
+    def replay(self, step: Step) -> Outcome | None:
+        if step.unit is None or step.unit not in self._restored:
+            return None
+        return Outcome(step, 0, self._restored[step.unit][self._steps[step.unit].index(step)])
+
+    def note(self, stage: Sequence[Step], outcomes: Sequence[Outcome]) -> None:
+        """Called after a stage that succeeded, before a later one adds files of its own."""
+        for step, outcome in zip(stage, outcomes, strict=True):
+            if step.unit in self._steps:
+                self._outputs[step.unit][self._steps[step.unit].index(step)] = outcome.output
+                self._files[step.unit] = list(self._needed_files(step.unit))
+
+    def save(self, folder: Path, separable: Collection[str]) -> None:
+        """`separable` are the inputs that matter only to the steps that list them."""
+        for unit, files in self._files.items():
+            with contextlib.suppress(OSError):  # it only saves work
+                self._save(unit, files, folder / _FOLDER, separable)
+
+    def _key(self, unit: Path) -> str:
+        request, index = self._request, self._job.units.index(unit)
+        sources = [source for source in request.sources if not source.is_object][index : index + 1]
+        text = json.dumps(
+            [
+                request.key_inputs | {"sources": None, "functions": None},
+                [digest_of(source.data) for source in sources],
+                os.fsdecode(unit.read_bytes()),
+                [[step.command, dict(step.env)] for step in self._steps[unit]],
+            ]
+        )
+        # A debugger must find source text where the object says, so then its folder counts.
+        has_lines = request.options.debug or request.options.generate_line_info
+        for name in self._names[:1] if has_lines else self._names:
+            text = text.replace(name, "*")
+        return digest_of(text.encode())
+
+    def _earlier_builds(self) -> list[str]:
+        found = recent_slots(self._slot.root, self._slot.label) if self._steps else ()
+        builds = [build for slot in islice(found, _ENTRIES_SEARCHED) for build in slot.builds()]
+        return builds[:_ENTRIES_SEARCHED]
+
+    def _restore(self, unit: Path, folder: str, note: dict[str, Any]) -> None:
+        def moved(text: str) -> str:
+            for old, new in zip(note["names"], self._names, strict=True):
+                text = text.replace(old, new)
+            return text
+
+        try:
+            files = {name: Path(folder, _FOLDER, name).read_bytes() for name in note["files"]}
+        except OSError:
+            return
+        if {name: digest_of(data) for name, data in files.items()} != note["files"]:
+            return
+        depfiles = {step.depfile for step in self._steps[unit]}
+        for name, data in files.items():
+            path = unit.with_name(name)
+            path.write_bytes(os.fsencode(moved(os.fsdecode(data))) if path in depfiles else data)
+        self._restored[unit] = [moved(output) for output in note["outputs"]]
+
+    def _needed_files(self, unit: Path) -> Iterator[Path]:
+        plan = self._plan
+        others = (step for stage in plan.stages for step in stage if step.unit != unit)
+        words = "\0".join(word for step in others for word in step.command)
+        for path in unit.parent.iterdir():
+            if not path.name.startswith(f"{unit.stem}.") or path == unit or not path.is_file():
+                continue
+            if (
+                str(path) in words
+                or any(path == step.depfile for step in self._steps[unit])
+                or any(fnmatch.fnmatch(path.name, p) for p in (*plan.artifacts, *plan.retained))
+            ):
+                yield path
+
+    def _save(
+        self, unit: Path, files: list[Path], folder: Path, separable: Collection[str]
+    ) -> None:
+        depfiles = [step.depfile for step in self._steps[unit] if step.depfile]
+        read = {path for file in depfiles for path in read_depfile(os.fsdecode(file.read_bytes()))}
+        # Source text is no input of the entry, so a unit that includes another's cannot be checked.
+        ours = {os.path.basename(path) for path in read if self._slot.key in path}
+        if not depfiles or not set(depfiles) <= set(files) or ours - {unit.name}:
+            return
+        sources = [source.path for source in self._request.sources if not source.is_object]
+        read.update(filter(None, sources[self._job.units.index(unit) :][:1]))
+        folder.mkdir(exist_ok=True)
+        for path in files:
+            link_or_copy(path, folder / path.name)
+        note = {
+            "names": self._names,
+            "files": {path.name: file_digest(str(path)) for path in files},
+            "outputs": [output for _, output in sorted(self._outputs[unit].items())],
+            "unread": [path for path in separable if path not in read],
+        }
+        body = json.dumps(note).encode()
+        (folder / self._keys[unit]).write_bytes(digest_of(body).encode() + b"\n" + body)
+
+
+def _read(path: str) -> dict[str, Any] | None:
+    try:
+        digest, _, body = Path(path).read_bytes().partition(b"\n")
+    except OSError:
+        return None
+    return json.loads(body) if digest == digest_of(body).encode() else None

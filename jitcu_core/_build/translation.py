@@ -1,0 +1,46 @@
+"""Has a Translator turn a Python object into source text, with which the load goes on as usual."""
+
+import dataclasses
+from collections.abc import Mapping
+
+from jitcu_core._build.build_errors import translation_error
+from jitcu_core._build.probes import probe_compiler
+from jitcu_core._interface import Program, Translator
+from jitcu_core._request import Request, SourceText, read_sources
+from jitcu_core.errors import CompilationError
+
+
+def translate(
+    request: Request, tools: Translator, source: object, example_args: object, defines: object
+) -> Request:
+    """`request` is whole but for its sources and functions."""
+    if not isinstance(example_args, tuple | list):
+        raise TypeError(
+            f"The {tools.name} toolchain needs example_args, a tuple of arguments like those of a "
+            f"call; got {type(example_args).__name__}."
+        )
+    if not isinstance(defines, Mapping | None):
+        raise TypeError(f"defines must be a dict such as {{'BLOCK': 128}}, not {defines!r}.")
+    if request.functions is not None:
+        raise TypeError(f"The {tools.name} toolchain names what it binds. Leave the names out.")
+    program = Program(
+        source,
+        tuple(example_args),
+        defines or {},
+        request.launched,
+        request.compiler,
+        request.targets,
+        request.options,
+        request.settings,
+    )
+    try:
+        translation = tools.translate(program)
+    except CompilationError as error:
+        version = probe_compiler(request, reuse=True).version
+        raise translation_error(request, version, str(error)) from error.__cause__
+    return dataclasses.replace(
+        request,
+        sources=read_sources(SourceText(translation.text), tools.suffixes, ()),
+        functions=dict.fromkeys(translation.names),
+        translated=translation.payload,
+    )

@@ -1,0 +1,90 @@
+"""One finished build in the cache: a folder with the library, its kept files and a manifest."""
+
+import errno
+import hashlib
+import json
+import os
+from dataclasses import dataclass
+from typing import Any
+
+from jitcu_core._cache.manifest import Inputs, stamp_files
+from jitcu_core._cache.record import Record
+from jitcu_core._system import file_digest, host_features, write_atomically
+
+MANIFEST = "manifest"
+_FORMAT = b"jitcu-entry-1"
+
+
+@dataclass
+class Entry:
+    folder: str
+    file_name: str  # the library's; no other build has it, so the loader cannot serve an old one
+    file_stamp: str
+    record: Record
+    inputs: Inputs
+    key_inputs: dict[str, Any]
+
+    @property
+    def library(self) -> str:
+        return f"{self.folder}/{self.file_name}"
+
+    @classmethod
+    def read(cls, folder: str) -> "Entry | None":
+        """None if the manifest is gone, damaged or of another format."""
+        header, _, body = _read_retrying(f"{folder}/{MANIFEST}").partition(b"\n")
+        if header != _header(body):
+            return None
+        data = json.loads(body)
+        return cls(
+            folder,
+            data["file_name"],
+            data["file_stamp"],
+            Record.from_json(data["record"]),
+            Inputs.from_json(data["inputs"]),
+            data["key_inputs"],
+        )
+
+    def write(self, partial: str = "") -> None:
+        body = json.dumps(
+            {
+                "key_inputs": self.key_inputs,
+                "file_name": self.file_name,
+                "file_stamp": self.file_stamp,
+                "record": self.record.to_json(),
+                "inputs": self.inputs.to_json(),
+            }
+        ).encode()
+        write_atomically(f"{self.folder}/{MANIFEST}", _header(body) + b"\n" + body, partial)
+
+    def is_whole(self) -> bool:
+        """Checked before loading: mapping a file that was cut short ends in a bus error."""
+        if not all(os.path.exists(f"{self.folder}/{name}") for name in self.record.artifacts):
+            return False
+        if stamp_files([self.library]).hex() == self.file_stamp:
+            return True
+        try:
+            return file_digest(self.library) == self.record.digest
+        except OSError:
+            return False
+
+    def change(self, ignored: frozenset[str] = frozenset()) -> str | None:
+        """Why the entry no longer serves, if so, leaving aside the `ignored` files."""
+        if self.record.cpu_features and tuple(self.record.cpu_features) != host_features():
+            return "the last build was tuned to another CPU"
+        return self.inputs.change(ignored)
+
+
+def _header(body: bytes) -> bytes:
+    return _FORMAT + b" " + hashlib.sha256(body).hexdigest().encode()
+
+
+def _read_retrying(path: str) -> bytes:
+    for _ in range(3):
+        try:
+            with open(path, "rb", buffering=0) as file:
+                return file.readall()
+        except OSError as error:
+            # On NFS a file that another host replaced is stale until it is opened anew.
+            if error.errno != errno.ESTALE:
+                break
+    return b""

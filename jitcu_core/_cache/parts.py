@@ -1,0 +1,52 @@
+"""Files that a toolchain keeps in the cache from one build to the next."""
+
+import contextlib
+import os
+import zlib
+from pathlib import Path
+
+from jitcu_core._cache.eviction import account_for
+from jitcu_core._cache.store import Slot, discard
+from jitcu_core._system import digest_of, link_or_copy, unique_id
+
+_NAME = "_parts"
+_CHECKED_BYTES = 1 << 20
+
+
+class CachedParts:
+    """Each part has a key of its own in the cache, so it is evicted like a build."""
+
+    def __init__(self, root: str, scratch: str, identity: bytes, reuse: bool) -> None:
+        self._root, self._scratch, self._identity, self._reuse = root, scratch, identity, reuse
+
+    def fetch(self, key: bytes, path: Path) -> bool:
+        slot = self._slot(key)
+        for folder in slot.builds()[:1] if self._reuse else []:
+            with contextlib.suppress(OSError):
+                (name,) = os.listdir(folder)[:1] or ["missing"]
+                link_or_copy(f"{folder}/{name}", path)
+                if _seal(path) == name:
+                    slot.mark_used(folder)
+                    return True
+            path.unlink(missing_ok=True)
+            discard(self._root, folder)
+        return False
+
+    def keep(self, key: bytes, path: Path) -> None:
+        folder = f"{self._scratch}/{unique_id()}"
+        with contextlib.suppress(OSError):  # it only saves work
+            os.mkdir(folder)
+            link_or_copy(path, f"{folder}/{_seal(path)}")
+            self._slot(key).publish(folder)
+            account_for(self._root, path.stat().st_size)
+
+    def _slot(self, key: bytes) -> Slot:
+        return Slot(self._root, _NAME, digest_of(self._identity + key))
+
+
+def _seal(path: Path) -> str:
+    """Shows damage. Reading all of a precompiled header would cost much of what it saves."""
+    with open(path, "rb") as file:
+        status = os.fstat(file.fileno())
+        file.seek(max(0, status.st_size - _CHECKED_BYTES))
+        return f"{status.st_size}-{status.st_mtime_ns}-{zlib.crc32(file.read()):08x}"

@@ -1,0 +1,55 @@
+"""What is known about a built library. A cache entry and a bundle both store it as JSON."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from jitcu_core._interface import KernelResources
+
+TableIndex = tuple[int, int]  # a unit, and an index into its table
+
+
+class Export(NamedTuple):
+    """Where a built library describes a function."""
+
+    name: str
+    parameters: Sequence[str]  # their names in the source, if the scan saw them
+    probes: Sequence[TableIndex]  # where its real signature may be
+    spec: tuple[str, ...] | None
+    spec_slot: TableIndex | None  # the entry that calls it by the spec alone
+    required: bool  # the caller named it
+    no_tensor: int = 0  # the first argument that its spec calls `t` and that is no Tensor, from 1
+
+
+class Record(NamedTuple):
+    name: str
+    backend: str
+    toolchain: str
+    toolchain_version: str
+    machine: str
+    targets: list[str]
+    cpu_features: list[str]  # those of the building CPU, if the code is tuned to it
+    digest: str  # of the shared object
+    needed: list[str]
+    undefined: list[str]
+    exports: list[Export]
+    trust_specs: bool
+    commands: list[list[str]]
+    log: str
+    kernels: list[KernelResources]
+    artifacts: list[str]
+    reason: str  # why it had to be built
+    seconds: float
+    launched: bool = False  # kernels for the backend's launcher, not a shared object
+
+    def to_json(self) -> dict[str, Any]:
+        return self._asdict() | {
+            "exports": [export._asdict() for export in self.exports],
+            "kernels": [vars(kernel) for kernel in self.kernels],
+        }
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> "Record":
+        return cls(**data)._replace(
+            exports=[Export(**export) for export in data["exports"]],
+            kernels=[KernelResources(**kernel) for kernel in data["kernels"]],
+        )

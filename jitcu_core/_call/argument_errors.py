@@ -1,0 +1,150 @@
+"""The words for each way in which the dispatcher refuses an argument: the cause, then the fix."""
+
+from typing import NamedTuple
+
+from jitcu_core._call.params import LENIENT, NULLABLE, TAKES_ADDRESS, Kind, Param
+from jitcu_core._interface import ANY_DTYPE, DTYPES, Backend, mask_names, runs_on_host
+from jitcu_core._system import MAX_RANK
+
+
+class UnusableArrayError(ValueError):
+    """From a check in Python. Its text completes the sentence "argument 1 ..."."""
+
+
+class Refused(NamedTuple):
+    backend: Backend
+    param: Param
+    item: int
+    value: object
+    cause: Exception | None
+    dtype: int
+    ndim: int
+    device: tuple[int, int]
+    other_device: tuple[int, int]
+
+
+_VALUE_ERRORS = {
+    "byte_swapped": "is byte-swapped. Pass array.astype(array.dtype.newbyteorder('=')).",
+    "no_data": "has elements but no memory. Pass a tensor whose storage is allocated.",
+    "not_contiguous": (
+        "is not contiguous. Pass a contiguous copy, or take a View or a Tensor, which have strides."
+    ),
+    "nul": "contains a NUL character, which would cut the C string short. Remove it.",
+    "read_only": (
+        "is read-only, and the parameter counts as written. Pass a writable copy, or take a "
+        "const Tensor&, a View<const T, N> or a const T*."
+    ),
+    "requires_grad": (
+        "requires grad, and autograd cannot follow a write by this function. If it is only read, "
+        "take a const Tensor&, a View<const T, N> or a const T*; otherwise call under "
+        "torch.no_grad() or pass tensor.detach()."
+    ),
+    "too_many_dims": f"has more dimensions than the limit of {MAX_RANK}. Merge some of them.",
+}
+_EXPECTED = {
+    Kind.LIST: "a list or tuple of arrays",
+    Kind.SIGNED: "an int",
+    Kind.UNSIGNED: "an int",
+    Kind.FLOAT: "a float",
+    Kind.HALF: "a float",
+    Kind.BFLOAT: "a float",
+    Kind.BOOL: "a bool",
+    Kind.STRING: "a str or bytes",
+}
+
+
+def explain(reason: str, refused: Refused) -> tuple[type[Exception], str]:
+    param, value = refused.param, refused.value
+    if reason in _VALUE_ERRORS:
+        return ValueError, _VALUE_ERRORS[reason]
+    if reason == "type" or (reason == "dtype" and not param.dtypes):
+        given = "None" if value is None else type(value).__name__
+        return TypeError, f"must be {_expected(refused)}, not {given}."
+    if reason == "range":
+        return OverflowError, f"is out of range: {_range(param, value)}. Use a wider type."
+    if reason == "dtype":
+        wanted = " or ".join(mask_names(param.dtypes))
+        return TypeError, (
+            f"must have dtype {wanted}, not {DTYPES[refused.dtype].name}. Convert the array, or "
+            "change the parameter's type."
+        )
+    if reason == "unknown_dtype":
+        return TypeError, _unknown_dtype(value)
+    if reason == "unreadable":
+        if isinstance(refused.cause, UnusableArrayError):
+            return ValueError, str(refused.cause)
+        if "not supported" in str(refused.cause) and " types " in str(refused.cause):
+            return TypeError, _unknown_dtype(value)
+        cause = str(refused.cause).partition("\n")[0].rstrip(".")
+        has_own_fix = ". " in cause
+        fix = "" if has_own_fix else " Pass a plain value or a dense array."
+        return ValueError, f"cannot be read: {cause}.{fix}"
+    return ValueError, _mismatch(reason, refused)
+
+
+def _unknown_dtype(value: object) -> str:
+    return (
+        f"has dtype {getattr(value, 'dtype', 'unknown')}, which jitcu does not know. "
+        "View it as an integer dtype of the same size."
+    )
+
+
+def _expected(refused: Refused) -> str:
+    param = refused.param
+    if param.kind == Kind.STRUCT:
+        return f"a buffer of {param.size} bytes, such as a ctypes.Structure or a NumPy record"
+    if param.kind in _EXPECTED and refused.item < 0:
+        return _EXPECTED[Kind(param.kind)]
+    choices = ["an array (torch, NumPy or any with __dlpack__)"] if param.dtypes else []
+    choices += ["an int address"] if param.traits & TAKES_ADDRESS else []
+    if param.kind == Kind.POINTER or (
+        param.kind == Kind.TENSOR_POINTER and param.traits & NULLABLE
+    ):
+        choices.append("None")
+    return " or ".join(choices)
+
+
+def _range(param: Param, value: object) -> str:
+    # Python refuses to print an int of thousands of digits.
+    shown = "the value" if isinstance(value, int) and value.bit_length() > 200 else str(value)
+    if param.kind in (Kind.FLOAT, Kind.HALF, Kind.BFLOAT):
+        return f"{shown} would become infinite"
+    bits = 8 * param.size or 64
+    signed, lenient = param.kind == Kind.SIGNED, param.traits & LENIENT
+    lowest = -(1 << bits - 1) if signed or lenient else 0
+    highest = (1 << bits - (signed and not lenient)) - 1
+    return f"{shown} is not between {lowest} and {highest}"
+
+
+def _mismatch(reason: str, refused: Refused) -> str:
+    param, value = refused.param, refused.value
+    where = getattr(value, "device", None) or f"DLPack device {refused.device}"
+    if reason == "device":
+        backend = refused.backend
+        other_way = (
+            "or load it with that device's backend"
+            if runs_on_host(backend.device_types)
+            else "or declare a HostTensor if the function reads it on the host"
+        )
+        return (
+            f"is on {where}, but the function runs on {backend.name}. Move it there, {other_way}."
+        )
+    if reason == "not_on_host":
+        return f"is on {where}, but a HostTensor must be in CPU memory. Move it there."
+    if reason == "two_devices":
+        same_kind = refused.device[0] == refused.other_device[0]
+        other = f"device {refused.other_device[1]}" if same_kind else "another kind of device"
+        return f"is on {where}, but an earlier argument is on {other}. Move them to one device."
+    if reason == "rank":
+        return f"must have rank {param.rank}, not {refused.ndim}. Reshape it, or take a Tensor."
+    if reason == "struct_size":
+        size = memoryview(value).nbytes  # type: ignore[arg-type]
+        return f"must be {param.size} bytes, not {size}. Match the C++ struct's fields and padding."
+    if reason == "lanes":
+        lanes = param.size // DTYPES[refused.dtype].itemsize
+        return (
+            f"does not divide into vectors of {lanes} elements. Pad it, and keep its last "
+            "dimension contiguous."
+        )
+    alignment = f"{param.align} bytes" if param.dtypes != ANY_DTYPE else "its dtype"
+    return f"is misaligned: its address and strides must be aligned to {alignment}. Pass a copy."

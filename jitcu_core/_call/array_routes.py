@@ -1,0 +1,84 @@
+"""Decides, once per backend and Python type, how the dispatcher reads that type's arrays."""
+
+import contextlib
+import enum
+import functools
+import sys
+from typing import Any
+
+from jitcu_core import _native
+from jitcu_core._interface import Backend, NativeFunction, dtype_code
+
+Via = enum.IntEnum("Via", "NONE NUMPY TORCH DLPACK", start=0)
+
+# By id, with the backend kept alive beside it: a backend need not be hashable.
+_runtimes: dict[int, tuple[_native.Runtime, Backend]] = {}
+
+
+def runtime_of(backend: Backend) -> _native.Runtime:
+    hide_from_tracing(_make_route)
+    if id(backend) not in _runtimes:
+        runtime = _native.Runtime(
+            sum({1 << code for code in backend.device_types}),
+            functools.partial(_make_route, backend),
+            backend.switch_device,
+            dtype_code,
+        )
+        _runtimes.setdefault(id(backend), (runtime, backend))
+    return _runtimes[id(backend)][0]
+
+
+def _make_route(backend: Backend, kind: type) -> tuple[object, ...]:
+    """The members of a Route of dispatcher.h.
+
+    vet(array, written) raises to refuse an array, and returns whether autograd forbids the write.
+    export(array) makes a DLPack capsule. mark_written(array) runs just before the call.
+    """
+    torch, numpy = sys.modules.get("torch"), sys.modules.get("numpy")
+    vet = export = mark_written = None
+    framework: str | None
+    if torch and issubclass(kind, torch.Tensor):
+        from jitcu_core._call.torch_route import members
+
+        via, framework = Via.TORCH, "torch"
+        vet, export, mark_written = members(kind)
+    elif numpy and issubclass(kind, numpy.ndarray):
+        via, framework = Via.NUMPY, "numpy"
+    else:
+        # A user's subclass belongs to the framework that gave it __dlpack__.
+        owners = [base for base in kind.__mro__ if "__dlpack__" in vars(base)]
+        via, export = (Via.DLPACK, _export) if owners else (Via.NONE, None)
+        framework = (owners[-1] if owners else kind).__module__.partition(".")[0]
+        framework = None if kind is type(None) else framework
+
+    read = backend.array_reader(framework) if framework else None
+    getter = backend.stream_getter(framework)
+    python_getter, native_getter = (
+        (None, getter.address) if isinstance(getter, NativeFunction) else (getter, 0)
+    )
+    hide_from_tracing(vet, read, export, mark_written, python_getter, backend.switch_device)
+    exchange = getattr(kind, "__dlpack_c_exchange_api__", None)
+    return via, vet, read, export, mark_written, python_getter, native_getter, exchange
+
+
+def hide_from_tracing(*callbacks: object) -> None:
+    """Inside torch.compile, every Python frame that the dispatcher opens would be compiled too."""
+    # The public torch.compiler.disable takes a second to import. Without this one, only time is lost.
+    with contextlib.suppress(KeyError, AttributeError, TypeError):
+        frames = sys.modules["torch"]._C._dynamo.eval_frame
+        skip = frames._FrameExecStrategy(frames._FrameAction.SKIP, frames._FrameAction.SKIP)
+        for code in filter(None, (getattr(callback, "__code__", None) for callback in callbacks)):
+            frames.set_code_exec_strategy(code, skip)
+
+
+def _export(array: Any) -> object:
+    # A producer that can tell its stream needs no ordering, since the call goes to that stream.
+    # Any other orders its work before the default stream, which the call then uses.
+    on_own_stream = (
+        hasattr(array, "__dlpack_c_exchange_api__") and array.__dlpack_device__()[0] != 1
+    )
+    stream = {"stream": -1} if on_own_stream else {}
+    try:
+        return array.__dlpack__(max_version=(1, 0), **stream)
+    except TypeError:  # a producer older than DLPack 1.0
+        return array.__dlpack__(**stream)

@@ -1,0 +1,173 @@
+"""Turns the stub's description of a C++ type into the dispatcher's rule for an argument."""
+
+import enum
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from jitcu_core._interface import ANY_DTYPE, ElementType, dtype_mask
+from jitcu_core._system import MAX_RANK
+
+# These mirror the enums of dispatcher.h and abi.h.
+Kind = enum.IntEnum(
+    "Kind",
+    "VOID TENSOR TENSOR_POINTER VIEW POINTER LIST SIGNED UNSIGNED FLOAT HALF BFLOAT BOOL STRING "
+    "STRUCT",
+    start=0,
+)
+Category = enum.IntEnum(
+    "Category",
+    "VOID BOOL SIGNED UNSIGNED FLOAT CHAR PLAIN OBJECT OPAQUE POINTER TENSOR HOST_TENSOR LIST",
+    start=0,
+)
+Form = enum.IntEnum("Form", "VALUE REFERENCE POINTER VIEW", start=0)
+WRITTEN, NULLABLE, ON_HOST, TAKES_ADDRESS, LENIENT = 1, 2, 4, 8, 16
+
+_STANDARD_TYPES = {
+    "_Float16": ElementType(("float16",)),
+    "__fp16": ElementType(("float16",)),
+    "__bf16": ElementType(("bfloat16",)),
+    "c10::Half": ElementType(("float16",)),
+    "c10::BFloat16": ElementType(("bfloat16",)),
+    "std::complex<float>": ElementType(("complex64",)),
+    "std::complex<double>": ElementType(("complex128",)),
+}
+_SCALARS = {
+    Category.BOOL: Kind.BOOL,
+    Category.SIGNED: Kind.SIGNED,
+    Category.CHAR: Kind.SIGNED,
+    Category.UNSIGNED: Kind.UNSIGNED,
+    Category.FLOAT: Kind.FLOAT,
+}
+_HALVES = {("float16",): Kind.HALF, ("bfloat16",): Kind.BFLOAT}
+_STRUCT_LIMIT = 1 << 16
+ARRAY_KINDS = (Kind.TENSOR, Kind.TENSOR_POINTER, Kind.VIEW, Kind.POINTER)
+
+
+class UnsupportedTypeError(TypeError):
+    """Python cannot pass or receive this C++ type."""
+
+
+class CxxType(NamedTuple):
+    """A jitcu_type of abi.h."""
+
+    pretty_function: bytes
+    size: int
+    align: int
+    category: int
+    const: int
+    form: int
+    rank: int
+
+    @property
+    def element(self) -> str:
+        if self.category in (Category.SIGNED, Category.UNSIGNED):
+            return f"{'u' * (self.category == Category.UNSIGNED)}int{8 * self.size}_t"
+        if self.category == Category.BOOL:  # a device compiler may have a name of its own for it
+            return "bool"
+        text = self.pretty_function.decode(errors="replace")
+        return text.partition("Type_ = ")[2].removesuffix("]").removeprefix("jc::")
+
+    def __str__(self) -> str:
+        element = "const " * self.const + self.element
+        if self.form == Form.VIEW:
+            return f"View<{element}, {self.rank}>"
+        return element + ("", "&", "*")[self.form]
+
+
+class Param(NamedTuple):
+    """A Param of dispatcher.h."""
+
+    kind: int
+    traits: int
+    rank: int
+    size: int
+    align: int
+    dtypes: int
+    spelling: str
+
+    @property
+    def code(self) -> str | None:
+        """Its code in a spec."""
+        if self.kind in ARRAY_KINDS:
+            return "t"
+        letters = {Kind.SIGNED: "i", Kind.UNSIGNED: "u", Kind.FLOAT: "f"}
+        if self.kind in letters:
+            return f"{letters[Kind(self.kind)]}{8 * self.size}"
+        return {Kind.BOOL: "b", Kind.STRING: "s"}.get(Kind(self.kind))
+
+
+def make_param(cxx: CxxType, elements: Mapping[str, ElementType]) -> Param:
+    written = 0 if cxx.const else WRITTEN
+    if cxx.category in (Category.TENSOR, Category.HOST_TENSOR) and cxx.form != Form.VIEW:
+        kind = Kind.TENSOR_POINTER if cxx.form == Form.POINTER else Kind.TENSOR
+        traits = written | NULLABLE | ON_HOST * (cxx.category == Category.HOST_TENSOR)
+        return Param(kind, traits, 0, 0, 1, ANY_DTYPE, str(cxx))
+    if cxx.category == Category.LIST and cxx.form in (Form.VALUE, Form.REFERENCE):
+        return Param(Kind.LIST, written, 0, 0, 1, ANY_DTYPE, str(cxx))
+    if cxx.form == Form.POINTER and cxx.category == Category.CHAR and cxx.const:
+        return Param(Kind.STRING, 0, 0, 0, 1, 0, str(cxx))
+    if cxx.form == Form.POINTER and cxx.category in (Category.VOID, Category.OPAQUE):
+        # A pointer to an incomplete type is a handle, which no array can be.
+        dtypes = ANY_DTYPE if cxx.category == Category.VOID else 0
+        return Param(Kind.POINTER, written | TAKES_ADDRESS, 0, 0, 1, dtypes, str(cxx))
+    if cxx.form in (Form.POINTER, Form.VIEW):
+        if cxx.rank > MAX_RANK:
+            raise UnsupportedTypeError(f"{cxx}, whose rank is above the limit of {MAX_RANK}")
+        kind = Kind.VIEW if cxx.form == Form.VIEW else Kind.POINTER
+        dtypes = dtype_mask(*_element_dtypes(cxx, elements))
+        return Param(kind, written, cxx.rank, cxx.size, cxx.align, dtypes, str(cxx))
+    if cxx.form == Form.REFERENCE and not cxx.const:
+        raise UnsupportedTypeError(
+            f"{cxx}, through which Python would not see writes; take it by value, or as a pointer "
+            "to an array"
+        )
+    if (scalar := _scalar_kind(cxx, elements)) is not None:
+        return Param(scalar, 0, 0, cxx.size, cxx.align, 0, str(cxx))
+    if cxx.category == Category.PLAIN and cxx.size <= _STRUCT_LIMIT:
+        return Param(Kind.STRUCT, 0, 0, cxx.size, cxx.align, 0, str(cxx))
+    raise UnsupportedTypeError(
+        f"{cxx}, which Python cannot pass; use an array, a number, or a trivially "
+        f"copyable struct of up to {_STRUCT_LIMIT >> 10} KiB"
+    )
+
+
+def make_result(cxx: CxxType, elements: Mapping[str, ElementType]) -> Param:
+    kind = Kind.VOID if cxx.category == Category.VOID else _scalar_kind(cxx, elements)
+    if kind is None or cxx.form != Form.VALUE:
+        raise UnsupportedTypeError(f"{cxx}; return void or a number, and write the rest to arrays")
+    return Param(kind, 0, 0, cxx.size, cxx.align, 0, str(cxx))
+
+
+def _named(cxx: CxxType, elements: Mapping[str, ElementType]) -> ElementType | None:
+    # Libraries version their types with inline namespaces such as std::__1.
+    name = re.sub(r"(?<=::)__\w+::", "", cxx.element)
+    return elements.get(name) or _STANDARD_TYPES.get(name)
+
+
+def _scalar_kind(cxx: CxxType, elements: Mapping[str, ElementType]) -> Kind | None:
+    if cxx.category in _SCALARS:
+        return _SCALARS[Category(cxx.category)] if cxx.size <= 8 else None
+    named = _named(cxx, elements)
+    return _HALVES.get(named.dtypes) if named and cxx.size == 2 else None  # type: ignore[arg-type]
+
+
+def _element_dtypes(cxx: CxxType, elements: Mapping[str, ElementType]) -> tuple[str, ...]:
+    prefixes = {Category.SIGNED: "int", Category.UNSIGNED: "uint", Category.FLOAT: "float"}
+    if cxx.category in prefixes:
+        return (f"{prefixes[Category(cxx.category)]}{8 * cxx.size}",)
+    if cxx.category == Category.BOOL:
+        return ("bool",)
+    if cxx.category == Category.CHAR:
+        return ("int8", "uint8")
+    if cxx.category == Category.POINTER:  # a table of addresses
+        return ("int64", "uint64")
+    if named := _named(cxx, elements):
+        return named.dtypes
+    if rows := re.fullmatch(r"(float|double) ?(\[\d+\])+", cxx.element):  # as in float x[][4]
+        return ("float32" if rows[1] == "float" else "float64",)
+    if cxx.category == Category.PLAIN:  # the user's own struct, as raw bytes
+        return ("uint8",)
+    raise UnsupportedTypeError(
+        f"{cxx}, whose elements no array can hold; use numbers or plain structs"
+    )

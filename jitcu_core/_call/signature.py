@@ -1,0 +1,82 @@
+"""A bound function's signature, which also words the errors of its calls."""
+
+import inspect
+import keyword
+from collections.abc import Sequence
+
+from jitcu_core._call.argument_errors import Refused, explain
+from jitcu_core._call.params import Param
+from jitcu_core._interface import Backend
+from jitcu_core.errors import KernelError
+
+
+class Signature:
+    def __init__(
+        self,
+        name: str,
+        backend: Backend,
+        result: Param,
+        params: Sequence[Param],
+        names: Sequence[str],
+    ) -> None:
+        self.name, self.backend, self.result, self.params = name, backend, result, tuple(params)
+        # A macro in the parameter list leaves the scan with the wrong count.
+        self.names = tuple(names) if len(names) == len(params) else ("",) * len(params)
+
+    @property
+    def declaration(self) -> str:
+        params = (f"{p.spelling} {n}".strip() for p, n in zip(self.params, self.names, strict=True))
+        return f"{self.name}({', '.join(params)}) -> {self.result.spelling}"
+
+    def __str__(self) -> str:
+        return self.declaration
+
+    @property
+    def python_signature(self) -> inspect.Signature:
+        params = [
+            inspect.Parameter(
+                name + "_" * keyword.iskeyword(name) if name.isidentifier() else f"_{index + 1}",
+                inspect.Parameter.POSITIONAL_ONLY,
+                annotation=param.spelling,
+            )
+            for index, (param, name) in enumerate(zip(self.params, self.names, strict=True))
+        ]
+        return inspect.Signature(params, return_annotation=self.result.spelling)
+
+    # The dispatcher calls the rest, and raises what they return.
+
+    def arity_error(self, given: int, keywords: tuple[str, ...] | None) -> TypeError:
+        if keywords:
+            return TypeError(
+                f"{self.name}() takes arguments by position only, and got {keywords[0]}=. Call {self}."
+            )
+        return TypeError(
+            f"{self.name}() takes {len(self.params)} argument{'s' * (len(self.params) != 1)} "
+            f"and got {given}. Call {self}; the stream is passed for you."
+        )
+
+    def kernel_error(self, message: bytes) -> KernelError:
+        return KernelError(f"{self.name}(): {message.decode(errors='replace')}")
+
+    def refusal(
+        self,
+        reason: str,
+        index: int,
+        item: int,
+        value: object,
+        cause: Exception | None,
+        dtype: int,
+        ndim: int,
+        device: tuple[int, int],
+        other_device: tuple[int, int],
+    ) -> Exception:
+        param = self.params[index]
+        kind, text = explain(
+            reason,
+            Refused(self.backend, param, item, value, cause, dtype, ndim, device, other_device),
+        )
+        declared = f"{param.spelling} {self.names[index]}".strip()
+        place = f"argument {index + 1} ({declared})" + (f", item {item}," if item >= 0 else "")
+        error = kind(f"{self.name}(): {place} {text}")
+        error.__cause__ = cause
+        return error

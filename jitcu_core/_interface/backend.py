@@ -1,0 +1,227 @@
+"""Backend: a kind of device, and what a call on it needs."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence, Set
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from jitcu_core.errors import BackendUnavailableError
+
+DLPACK_CPU = 1
+
+
+@dataclass(frozen=True)
+class Status:
+    """Whether something works here. `reason` says what was found, or what is missing."""
+
+    ok: bool
+    reason: str = ""
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+
+@dataclass(frozen=True)
+class Device:
+    """What benchmarks and tuning need to know of a device. A figure that is unknown is 0."""
+
+    model: str  # tuning results are kept under it
+    cache_bytes: int = 0  # of its last cache level
+    bytes_per_second: float = 0  # its memory's peak
+
+
+class ElementType(NamedTuple):
+    """The dtypes, such as "float16", that arrays of a C++ type may have."""
+
+    dtypes: tuple[str, ...]
+    # Set on the one type that its first dtype stands for in `defines`: its header, or "" for none.
+    header: str | None = None
+
+
+class NativeFunction(NamedTuple):
+    """The address of a C function that lives as long as the process."""
+
+    address: int
+
+
+class RawArray(NamedTuple):
+    """An array as a backend's own reader sees it."""
+
+    address: int
+    shape: tuple[int, ...]
+    byte_strides: tuple[int, ...]
+    dtype: object  # a torch or NumPy dtype, or its name
+    device_type: int  # DLPack's code
+    device_id: int
+    read_only: bool = False
+
+
+@dataclass(frozen=True)
+class Binary:
+    """A built library that is about to be loaded."""
+
+    name: str
+    targets: tuple[str, ...]
+    toolchain_version: str
+    needed: tuple[str, ...]  # the shared libraries that it names
+    undefined: tuple[str, ...]  # the symbols that it expects from them or from the process
+    bundled: bool  # it comes from a bundle, so its whole purpose is to run here
+
+
+class LaunchShape(NamedTuple):
+    """A jitcu_launch of launch.h."""
+
+    grid: tuple[int, int, int]
+    block: tuple[int, int, int]
+    cluster: tuple[int, int, int]  # all 0 if none was given
+    shared_bytes: int
+    cooperative: bool
+    pdl: bool
+
+
+class NativeKernel(NamedTuple):
+    """One kernel of a built file, as the dispatcher launches it."""
+
+    types: Sequence[tuple[bytes, int, int, int, int, int, int]]  # a jitcu_type for each parameter
+    launcher: int  # the address of a jitcu_launcher of launch.h
+    state: int  # its first argument; `recover` keeps what it points at alive
+    # Gets the launcher's status, the device and the shape. It raises, or removes the cause (it may
+    # load the code on that device), and the launch is then tried again.
+    recover: Callable[[int, int, LaunchShape], None]
+
+
+class Launcher(ABC):
+    """What `load_kernels` needs of a backend. Its toolchains define `plan_kernels`."""
+
+    default_toolchain: str
+    suffix: str  # of a built file
+    # C++ that follows the sources, and defines JITCU_KERNEL_ and JITCU_KERNEL_IF_ANY_.
+    entry_code: str
+    # The element types of kernels, if they are not the backend's.
+    element_types: Mapping[str, ElementType] | None = None
+
+    @abstractmethod
+    def is_kernel(self, specifiers: Set[str]) -> bool:
+        """Whether a definition with these words before its name is a kernel."""
+
+    @abstractmethod
+    def open(self, path: str) -> Sequence[NativeKernel | None]:
+        """A built file's kernels, in the stub's order; None where the name led to no single one.
+
+        It must work without a device, and must not need the file later.
+        """
+
+    def stream_handle(self, stream: object) -> int:
+        """The handle of a stream that the user gave, or a TypeError."""
+        if type(stream) is not int or not 0 <= stream < 1 << 64:
+            raise TypeError(f"stream must be a stream or its handle, not {stream!r}.")
+        return stream
+
+
+class Backend(ABC):
+    """Creating one must be cheap: import no device library and start no driver until asked."""
+
+    name: str
+    default_toolchain: str
+    # DLPack's codes for the memory that functions can use.
+    device_types: tuple[int, ...]
+    # The C++ type of jc::Stream: a pointer that needs no header.
+    stream_type: str = "void*"
+    # The backend's C++ element types by qualified name. One that is wider than its dtype is a
+    # vector of it, and one of a 16-bit float dtype also passes by value from a Python float.
+    element_types: Mapping[str, ElementType] = MappingProxyType({})
+    # C++ that defines `struct jitcu_guard { bool enter_(jitcu_call*); void leave_(jitcu_call*); }`,
+    # which the stub runs around each call, inside the built library.
+    guard_code: str = ""
+    # For a compiler that reads each source again for the device: an #if condition that is false in
+    # that pass, which then does not see the stub.
+    host_condition: str = "1"
+    # The Python alternative to switching in guard_code: makes a device current and returns the
+    # one that was. It runs before the stream is looked up, and again after the call.
+    switch_device: Callable[[int], int] | None = None
+    # Set by a backend that offers load_kernels.
+    launcher: Launcher | None = None
+
+    @abstractmethod
+    def can_run(self) -> Status:
+        """Whether there is a device to run on."""
+
+    @property
+    def torch_device(self) -> str:
+        """What torch calls the device, as in `torch.empty(1, device=...)`."""
+        return "cpu" if runs_on_host(self.device_types) else self.name
+
+    def synchronize(self) -> None:  # noqa: B027
+        """Waits for all work on the current device."""
+
+    def time_call(self, function: Callable[[], object]) -> float:
+        """The seconds that the device spends on the work that `function` starts."""
+        self.synchronize()
+        started = time.perf_counter()
+        function()
+        self.synchronize()
+        return time.perf_counter() - started
+
+    def describe_device(self) -> Device:
+        """The current device. It must not wait for the device's work."""
+        return Device(self.name)
+
+    def capture(self, function: Callable[[], object], count: int) -> Callable[[], object] | None:
+        """What replays the device's work of `count` calls without the host; None if it has no such.
+
+        It may run `function`. A JitcuError says why this one cannot be captured, and leaves the
+        device usable.
+        """
+        return None
+
+    def is_capturing(self) -> bool:
+        """Whether work on the current stream is being recorded, so that nothing may wait for it."""
+        return False
+
+    def targets(self, arches: object, settings: Mapping[str, Any]) -> tuple[str, ...]:
+        """What to build for, given the caller's `arches`, which may be meant for another backend."""
+        return ()
+
+    def is_host_function(self, specifiers: Set[str]) -> bool:
+        """Whether a definition with these words before its name can be called from the host."""
+        return True
+
+    def stream_getter(self, framework: str | None) -> Callable[[int], int] | NativeFunction | None:
+        """How to get a framework's current stream on a device; asked once per array type.
+
+        `framework` is the array type's top-level package. It is None for calls that have no array
+        on the device, which pass the device index -1. A native getter is
+        `int get(int32_t device, void** stream)` and returns 0. With None the stream comes from
+        DLPack's exchange API if the type has that, and is null otherwise.
+        """
+        return None
+
+    def array_reader(self, framework: str) -> Callable[[Any], RawArray | None] | None:
+        """A reader for a framework's arrays, tried before the standard routes.
+
+        It may return None to leave an array to them, or raise to refuse it.
+        """
+        return None
+
+    def prepare_load(self, binary: Binary) -> None:  # noqa: B027
+        """Provides what the library needs, or raises a JitcuError that says why it cannot work."""
+
+
+def launcher_of(backend: Backend) -> Launcher:
+    if backend.launcher is None:
+        raise BackendUnavailableError(
+            f"The {backend.name} backend does not offer load_kernels. Write a host function that "
+            "starts the kernel, and use load_ops."
+        )
+    return backend.launcher
+
+
+def element_types_of(backend: Backend, launched: bool) -> Mapping[str, ElementType]:
+    own = launcher_of(backend).element_types if launched else None
+    return backend.element_types if own is None else own
+
+
+def runs_on_host(device_types: Sequence[int]) -> bool:
+    return DLPACK_CPU in device_types

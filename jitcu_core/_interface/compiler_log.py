@@ -1,0 +1,100 @@
+"""Reads what C compilers conventionally print and write: diagnostics, search lists, depfiles."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+# What the preprocessor prints under -v.
+_SEARCH_LIST = re.compile(
+    r'^#include "\.\.\." search starts here:\n(.*?)^End of search list\.\n', re.M | re.S
+)
+_SKIPPED = re.compile(
+    r'^ignoring (?:nonexistent|duplicate) directory "(.*)"\n(?:  as it is .*\n)?', re.M
+)
+_BANNER = re.compile(r"^\S+ -cc1 version .*\n", re.M)
+
+_ERROR = re.compile(
+    r"^(?P<file>\S.*?)(?::(?P<line>\d+)(?::(?P<column>\d+))?|\((?P<bracketed>\d+)\)): "
+    r"(?P<message>(?:fatal |catastrophic |internal compiler )?error\b.*)"
+    r"|^(?P<other>\S.*(?:\berror\s*:|\bfatal\s*:|undefined reference|multiple definition"
+    r"|cannot find).*)",
+    re.M,
+)
+# Each match of _ERROR must have one of these.
+_ERROR_WORDS = ("error", "fatal", "undefined reference", "multiple definition", "cannot find")
+_WARNING = re.compile(r"\bwarning\b(?: #[\w-]+)?\s*:", re.I)
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    message: str
+    file: str = ""
+    line: int = 0
+    column: int = 0
+
+
+@dataclass(frozen=True)
+class KernelResources:
+    """What one kernel uses on one target."""
+
+    name: str
+    target: str
+    registers: int
+    spill_store_bytes: int
+    spill_load_bytes: int
+    stack_bytes: int
+    shared_bytes: int  # static shared memory
+
+
+@dataclass(frozen=True)
+class Report:
+    """A step's output, read."""
+
+    log: str  # without what only the pipeline asked for
+    errors: Sequence[Diagnostic] = ()
+    warnings: str = ""
+    search_paths: Sequence[str] = ()  # where headers were looked for
+    kernels: Sequence[KernelResources] = ()
+
+
+def read_compiler_log(text: str) -> Report:
+    """Understands `file:line:column: error:` and `file(line): error:`, and `-v` search lists."""
+    search_paths = _SKIPPED.findall(text)
+    for listing in _SEARCH_LIST.findall(text):
+        search_paths += [line[1:] for line in listing.split("\n") if line.startswith(" ")]
+    log = _BANNER.sub("", _SKIPPED.sub("", _SEARCH_LIST.sub("", text)))
+    may_fail = any(words in log for words in _ERROR_WORDS)  # the pattern is slow
+    errors = [
+        Diagnostic(match["other"])
+        if match["other"]
+        else Diagnostic(
+            match["message"],
+            match["file"],
+            int(match["line"] or match["bracketed"]),
+            int(match["column"] or 0),
+        )
+        for match in _ERROR.finditer(log if may_fail else "")
+    ]
+    warnings = log.strip() if _WARNING.search(log) else ""
+    return Report(log, errors, warnings, list(dict.fromkeys(search_paths)))
+
+
+def read_depfile(text: str) -> list[str]:
+    """The prerequisites of a Make rule. Under -MP, empty rules follow it."""
+    rule = text.replace("\\\n", " ").strip("\n").partition("\n")[0]
+    words = re.findall(r"(?:\\[ \t#]|[^ \t])+", rule)
+    start = next((index for index, word in enumerate(words) if word.endswith(":")), len(words))
+    paths = [re.sub(r"\\([ \t#])", r"\1", word) for word in words[start + 1 :]]
+    # Make doubles a dollar sign, but not every compiler does.
+    return [p.replace("$$", "$") if "$$" in p and not os.path.exists(p) else p for p in paths]
+
+
+def read_link_trace(text: str) -> list[str]:
+    """The files in a linker's --trace: `path`, `path(member)`, `(path)member` or `-lm (path)`."""
+    files = []
+    for line in dict.fromkeys(text.split("\n")):
+        inside = re.search(r"\((.+)\)", line)
+        guesses = [line, line.rpartition("(")[0], inside[1] if inside else ""]
+        files += [guess for guess in guesses if os.path.isfile(guess)][:1]
+    return files

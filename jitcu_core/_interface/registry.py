@@ -1,0 +1,129 @@
+"""Finds the plugins and keeps what they offer, by name."""
+
+import importlib.metadata
+import sys
+import threading
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from jitcu_core._interface.backend import Backend
+from jitcu_core._interface.external_lib import ExternalLib
+from jitcu_core._interface.toolchain import Toolchain
+from jitcu_core._interface.validation import check_options, offered_parts
+from jitcu_core._system import ForkSafeLock
+from jitcu_core.errors import BackendUnavailableError, JitcuError, suggest
+
+
+@dataclass
+class Registry:
+    backends: dict[str, Backend] = field(default_factory=dict)
+    toolchains: dict[str, Toolchain] = field(default_factory=dict)
+    libraries: dict[str, ExternalLib] = field(default_factory=dict)
+    broken: dict[str, str] = field(default_factory=dict)  # why a plugin did not load
+    owners: dict[tuple[str, str], str] = field(default_factory=dict)
+
+    def add(self, plugin: object, name: str) -> None:
+        """Takes all that the plugin offers, or raises and takes nothing."""
+        tables: dict[type, dict[str, Any]] = {
+            Backend: self.backends,
+            Toolchain: self.toolchains,
+            ExternalLib: self.libraries,
+        }
+        parts = offered_parts(plugin, name)
+        owners = dict(self.owners)
+        for kind, part in parts:
+            key = (kind.__name__, part.name)
+            if key in owners:
+                raise JitcuError(
+                    f"Plugin {name}: the {key[0]} name {key[1]!r} is already taken by plugin "
+                    f"{owners[key]}. Rename one of them, or uninstall one."
+                )
+            owners[key] = name
+        toolchains = [part for kind, part in parts if kind is Toolchain]
+        check_options(name, [*self.toolchains.values(), *toolchains])
+        self.owners = owners
+        for kind, part in parts:
+            tables[kind][part.name] = part
+
+    def backend(self, name: str) -> Backend:
+        if name in self.backends:
+            return self.backends[name]
+        raise BackendUnavailableError(
+            f"There is no backend {name!r}. {self._hints(name, self.backends)}"
+        )
+
+    def toolchain(self, backend: Backend, name: str | None) -> Toolchain:
+        own = {
+            key: value for key, value in self.toolchains.items() if value.backend == backend.name
+        }
+        name = name or backend.default_toolchain
+        if name not in own:
+            raise ValueError(
+                f"The {backend.name} backend has no toolchain {name!r}. {self._hints(name, own)}"
+            )
+        return own[name]
+
+    def library(self, name: str) -> ExternalLib:
+        if name not in self.libraries:
+            raise KeyError(
+                f"There is no external library {name!r}. {self._hints(name, self.libraries)}"
+            )
+        return self.libraries[name]
+
+    def _hints(self, name: object, known: Iterable[str]) -> str:
+        """For an unknown name, which may be misspelt or belong to a broken plugin."""
+        broken = (f"\nPlugin {plugin} did not load: {why}" for plugin, why in self.broken.items())
+        return suggest(str(name), known) + "".join(broken)
+
+
+_lock = ForkSafeLock(threading.RLock)
+_registry: Registry | None = None
+
+
+def get_registry() -> Registry:
+    """The process's registry; the first call loads the entry points."""
+    global _registry
+    with _lock:
+        if _registry is None:
+            # Set first, so that a plugin may call register_plugin while it is imported.
+            _registry = Registry()
+            try:
+                _discover(_registry)
+            except BaseException:
+                _registry = None
+                raise
+        return _registry
+
+
+def _discover(found: Registry) -> None:
+    points = importlib.metadata.entry_points(group="jitcu")
+    # Ours first, so that a clash of names costs the newcomer.
+    seen = set()
+    for point in sorted(points, key=lambda p: (not _ships_with_core(p), p.name, p.value)):
+        name = f"{point.name} ({point.value})" if point.name in seen else point.name
+        seen.add(point.name)
+        try:
+            found.add(point.load(), name)
+        except (Exception, SystemExit) as error:
+            found.broken[name] = f"{type(error).__name__}: {error}"
+
+
+def _ships_with_core(point: importlib.metadata.EntryPoint) -> bool:
+    # The distribution's name would cost a parse of its whole metadata.
+    return point.dist is not None and any(
+        other.group == "console_scripts" and other.name == "jitcu"
+        for other in point.dist.entry_points
+    )
+
+
+def register_plugin(plugin: object) -> None:
+    """Adds a module or object whose hooks are marked with `@hookimpl`, without an entry point."""
+    name = getattr(plugin, "__name__", type(plugin).__name__)
+    with _lock:
+        get_registry().add(plugin, name)
+
+
+def source_file(part: object) -> str | None:
+    """The file that defines a backend or toolchain: editing it must outdate what it built."""
+    return getattr(sys.modules.get(type(part).__module__), "__file__", None)

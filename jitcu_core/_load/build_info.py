@@ -1,0 +1,66 @@
+"""BuildInfo, and the hooks that receive one after each real compile."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from jitcu_core._cache import Entry
+from jitcu_core._interface import KernelResources
+
+
+@dataclass(frozen=True)
+class BuildInfo:
+    """How a library was built."""
+
+    name: str
+    backend: str
+    path: Path  # the shared object, or the file of kernels
+    cached: bool  # this load compiled nothing
+    reason: str  # why it had to be compiled, when it was
+    seconds: float  # how long that took
+    toolchain_version: str
+    targets: tuple[str, ...]
+    commands: tuple[tuple[str, ...], ...] = field(repr=False)
+    log: str = field(repr=False)
+    kernels: tuple[KernelResources, ...]
+    artifacts: tuple[Path, ...]  # the files that the keep options asked for
+
+
+def describe_entry(entry: Entry, cached: bool, artifact_folder: str | None = None) -> BuildInfo:
+    record = entry.record
+    return BuildInfo(
+        name=record.name,
+        backend=record.backend,
+        path=Path(entry.library),
+        cached=cached,
+        reason=record.reason,
+        seconds=record.seconds,
+        toolchain_version=record.toolchain_version,
+        targets=tuple(record.targets),
+        commands=tuple(map(tuple, record.commands)),
+        log=record.log,
+        kernels=tuple(record.kernels),
+        artifacts=tuple(Path(artifact_folder or entry.folder, name) for name in record.artifacts),
+    )
+
+
+_hooks: dict[object, Callable[[BuildInfo], object]] = {}
+
+
+@contextlib.contextmanager
+def post_compile_hook(hook: Callable[[BuildInfo], object]) -> Iterator[None]:
+    """While the block runs, calls `hook(build_info)` after each real compile, in any thread."""
+    if not callable(hook):
+        raise TypeError(f"post_compile_hook takes a function of one BuildInfo, not {hook!r}.")
+    token = object()
+    _hooks[token] = hook
+    try:
+        yield
+    finally:
+        del _hooks[token]
+
+
+def run_hooks(info: BuildInfo) -> None:
+    for hook in list(_hooks.values()):
+        hook(info)

@@ -1,0 +1,128 @@
+"""Bundles: a built library and its description in one zip file, for a machine with no compiler."""
+
+import io
+import json
+import os
+import platform
+import zipfile
+
+from jitcu_core._cache import (
+    Entry,
+    Inputs,
+    Record,
+    Slot,
+    account_for,
+    scratch_folder,
+    stamp_files,
+    writable_root,
+)
+from jitcu_core._interface import Backend, get_registry, launcher_of
+from jitcu_core._load.build_info import describe_entry
+from jitcu_core._load.pipeline import Loaded, cache_errors, map_entry
+from jitcu_core._system import (
+    build_timeout_s,
+    digest_of,
+    host_features,
+    unique_id,
+    write_atomically,
+)
+from jitcu_core.errors import BackendUnavailableError, JitcuError
+
+# Every later release must open this version; see docs/bundles.md before changing Record or abi.h.
+FORMAT_VERSION = 1
+_DESCRIPTION, _LIBRARY = "bundle.json", "library.so"
+_MAX_MEMBER_BYTES = 4 << 30
+
+
+def write_bundle(entry: Entry, path: str) -> None:
+    try:
+        with open(entry.library, "rb") as file:
+            image = file.read()
+    except OSError:
+        image = b""
+    if digest_of(image) != entry.record.digest:
+        raise JitcuError(
+            f'"{entry.record.name}" is no longer whole in the cache. Load it again, then export it.'
+        )
+    record = entry.record._replace(artifacts=[], reason="it was loaded from a bundle")
+    description = {"format": "jitcu-bundle", "version": FORMAT_VERSION, "record": record.to_json()}
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr(_DESCRIPTION, json.dumps(description, indent=1))
+        archive.writestr(_LIBRARY, image)
+    try:
+        os.makedirs(os.path.dirname(os.path.abspath(path)), exist_ok=True)
+        write_atomically(path, packed.getvalue())
+    except OSError as error:
+        raise OSError(error.errno, f"Cannot write the bundle: {error.strerror}", path) from None
+
+
+def read_bundle(path: str) -> tuple[Record, bytes]:
+    damaged = f"{path} is not a jitcu bundle, or is damaged"
+    try:
+        with open(path, "rb") as file, zipfile.ZipFile(file) as archive:
+            if any(member.file_size > _MAX_MEMBER_BYTES for member in archive.infolist()):
+                raise ValueError("it is too large")
+            description = json.loads(archive.read(_DESCRIPTION))
+            if description["format"] != "jitcu-bundle":
+                raise ValueError("its format is another")
+            if description["version"] != FORMAT_VERSION:
+                raise JitcuError(
+                    f"{path} is a bundle of version {description['version']}, and this jitcu reads "
+                    f"version {FORMAT_VERSION}. Upgrade jitcu."
+                )
+            record, image = Record.from_json(description["record"]), archive.read(_LIBRARY)
+    except JitcuError:
+        raise
+    except Exception as error:  # zipfile and json fail in a dozen ways on damaged bytes
+        if isinstance(error, OSError) and error.filename:  # the file itself cannot be opened
+            raise
+        raise JitcuError(f"{damaged} ({error}). Export it again, and copy it as binary.") from error
+    if digest_of(image) != record.digest:
+        raise JitcuError(f"{damaged} (its library does not match its checksum). Export it again.")
+    return record, image
+
+
+def load_bundled(path: str) -> tuple[Loaded, Backend]:
+    record, image = read_bundle(path)
+    backend = _fitting_backend(path, record)
+    suffix = launcher_of(backend).suffix if record.launched else ".so"
+    root = writable_root()
+    slot = Slot(root, record.name, digest_of(json.dumps(record.to_json()).encode()))
+    with cache_errors(root), slot.lock(build_timeout_s()):
+        entries = filter(None, map(Entry.read, slot.builds()))
+        entry = next(filter(Entry.is_whole, entries), None) or _unpack(slot, record, image, suffix)
+        slot.mark_used(entry.folder)
+        handle = map_entry(entry, backend, bundled=True)
+    return Loaded(entry, handle, describe_entry(entry, cached=True)), backend
+
+
+def _fitting_backend(path: str, record: Record) -> Backend:
+    cannot = f"The bundle {path} cannot run here"
+    if record.machine != platform.machine():
+        raise BackendUnavailableError(
+            f"{cannot}: it was built for {record.machine} and this machine is "
+            f"{platform.machine()}. Build it on a machine of this kind."
+        )
+    if missing := sorted(set(record.cpu_features).difference(host_features())):
+        raise BackendUnavailableError(
+            f"{cannot}: it was tuned to a CPU with {', '.join(missing)}, which this one lacks. "
+            "Build it without -march=native."
+        )
+    if record.backend not in get_registry().backends:
+        raise BackendUnavailableError(
+            f"{cannot}: it needs the {record.backend} backend. Install that backend's plugin."
+        )
+    return get_registry().backend(record.backend)
+
+
+def _unpack(slot: Slot, record: Record, image: bytes, suffix: str) -> Entry:
+    with scratch_folder(slot.root, slot.key) as scratch:
+        file_name = f"{slot.label}-{unique_id()}{suffix}"
+        entry = Entry(scratch, file_name, "", record, Inputs([], "", [], b"", frozenset()), {})
+        write_atomically(entry.library, image)
+        entry.file_stamp = stamp_files([entry.library]).hex()
+        entry.write()
+        entry.folder = slot.publish(scratch)
+    account_for(slot.root, len(image))
+    return entry

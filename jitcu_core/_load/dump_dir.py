@@ -1,0 +1,47 @@
+"""Copies a build's files to where the user wants to look at them. Nothing is loaded from there."""
+
+import contextlib
+import os
+
+from jitcu_core._cache import Entry, file_label
+from jitcu_core._request import Request
+from jitcu_core._system import write_atomically
+from jitcu_core.errors import JitcuError
+
+
+def show_artifacts(entry: Entry, folder: str) -> None:
+    for name in entry.record.artifacts:
+        _show(folder, name, _read(f"{entry.folder}/{name}"))
+
+
+def show_build(request: Request, entry: Entry, folder: str) -> None:
+    """The latest `<name>.so`, and the source if it was given as text."""
+    label = file_label(request.name)
+    files = {f"{label}.so": _read(entry.library)}
+    for source in [source for source in request.sources if source.path is None][:1]:
+        files[label + source.suffix] = source.data
+    for name, data in files.items():
+        # The build's own inputs are the user's work, whatever their names.
+        inputs = [path for path in entry.inputs.paths if path.endswith(name)]
+        inputs += [source.path for source in request.sources if source.path]
+        if os.path.realpath(f"{folder}/{name}") not in map(os.path.realpath, inputs):
+            _show(folder, name, data)
+
+
+def _read(path: str) -> bytes:
+    with open(path, "rb", buffering=0) as file:
+        return file.readall()
+
+
+def _show(folder: str, name: str, data: bytes) -> None:
+    path = os.path.join(folder, name)
+    with contextlib.suppress(OSError):
+        if os.path.getsize(path) == len(data) and _read(path) == data:
+            return
+    try:
+        os.makedirs(folder, exist_ok=True)
+        write_atomically(path, data)
+    except OSError as error:
+        raise JitcuError(
+            f"Cannot write {path}: {error.strerror}. Choose another dump_dir or build_directory."
+        ) from error

@@ -1,0 +1,50 @@
+"""Says why a load with a new key has to build, by comparing it with the last one of its name."""
+
+import json
+import os
+
+from jitcu_core._cache import Entry, Slot, last_used, recent_slots
+from jitcu_core._request import Request
+
+# This process's last load of each name. It spares an edit a look at all of that name's keys.
+_loaded: dict[str, Entry] = {}
+
+
+def remember_load(name: str, entry: Entry) -> None:
+    _loaded[name] = entry
+
+
+def latest_entry(root: str, label: str) -> Entry | None:
+    """The entry of that name that was loaded or built last."""
+    for slot in recent_slots(root, label):
+        for folder in sorted(slot.builds(), key=last_used, reverse=True):
+            if entry := Entry.read(folder):
+                return entry
+    return None
+
+
+def why_new_key(request: Request, slot: Slot) -> str:
+    previous = _loaded.get(request.name)
+    if not (
+        previous and previous.folder.startswith(f"{slot.root}/") and os.path.isdir(previous.folder)
+    ):
+        previous = latest_entry(slot.root, slot.label)
+    if previous is None:
+        return "the cache has no build of this name"
+    before, current = json.loads(json.dumps([previous.key_inputs, request.key_inputs]))  # as stored
+    changes = []
+    for part, new in current.items():
+        old = before.get(part)
+        if old == new:
+            continue
+        if isinstance(old, dict) and isinstance(new, dict):
+            part += f" ({', '.join(key for key in new | old if old.get(key) != new.get(key))})"
+        elif part == "sources" and isinstance(old, list):
+            names = [source[0] or "text" for source in new if source not in old]
+            part += f" ({', '.join(names)})" if names else ""
+        changes.append(part)
+    return (
+        f"these changed since the last load: {'; '.join(changes)}"
+        if changes
+        else "its entry was removed"
+    )

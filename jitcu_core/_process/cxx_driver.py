@@ -1,0 +1,90 @@
+"""Helpers for toolchains that use a Unix C++ compiler driver, to compile or only to link."""
+
+import os
+import re
+import shlex
+import signal
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from jitcu_core._interface import Job, Probe, Step
+from jitcu_core._process.runner import run_steps
+from jitcu_core._system import find_programs
+from jitcu_core.errors import ToolchainNotFoundError
+
+# The variables that change what such a driver makes.
+DRIVER_ENVIRONMENT = (
+    "CPATH",
+    "C_INCLUDE_PATH",
+    "CPLUS_INCLUDE_PATH",
+    "LIBRARY_PATH",
+    "LD_RUN_PATH",
+    "COMPILER_PATH",
+    "GCC_EXEC_PREFIX",
+    "CCC_OVERRIDE_OPTIONS",
+    "SOURCE_DATE_EPOCH",
+)
+# Compile flags that the link needs too. Fast math is not among them: at the link it would add
+# start-up code that makes the whole process flush denormals.
+_ALSO_FOR_LINK = re.compile(
+    r"-(f(openmp|sanitize|lto|profile|use-ld|no-gnu-unique)|-(coverage|sysroot=|target=|gcc-)"
+    r"|stdlib=|static-lib|m(?!llvm)|[lL].|Wl,|B.)"
+)
+
+
+def run_probe(command: Sequence[str], env: Mapping[str, str] | None = None) -> str:
+    """The output of a short command. Raises ToolchainNotFoundError if it fails."""
+    (outcome,) = run_steps([Step(tuple(command))], env, counted=True)
+    if outcome.status:
+        ending = f"ended with status {outcome.status}"
+        if outcome.timed_out:
+            ending = "did not end within JITCU_BUILD_TIMEOUT"
+        elif outcome.status == 128 + signal.SIGKILL:
+            ending = "was killed, probably because the machine ran out of memory"
+        raise ToolchainNotFoundError(
+            f"{command[0]} does not work: `{shlex.join(command)}` {ending}.\n{outcome.output}".rstrip()
+        )
+    return outcome.output
+
+
+def inspect_driver(command: Sequence[str]) -> Probe:
+    """The version of a C++ compiler driver that knows `-###`, and the programs behind it."""
+    listing = run_probe([*command, "-###", "-shared", "-x", "c++", os.devnull])
+    version = re.search(r"^.*\bversion \d.*$", listing, re.MULTILINE)
+    # Its steps are indented, and the driver names itself if a wrapper stands before it.
+    names = re.findall(r'^(?: |COLLECT_\w+=)(?:"([^"]+)"|([^\s\'(]\S*))', listing, re.MULTILINE)
+    programs = [*command, *(quoted or bare for quoted, bare in names), "ld", "ld.gold"]
+    files = [found[0] for name in dict.fromkeys(programs) if (found := find_programs(name))]
+    return Probe(version[0].strip() if version else "unknown version", tuple(files))
+
+
+def driver_link_step(
+    driver: Sequence[str],
+    job: Job,
+    objects: Sequence[Path],
+    runtime: Sequence[str] = (),
+    *,
+    quick: bool = False,
+) -> Step:
+    """Links `job.output`, with the flags in `runtime` last. `quick` allows the gold linker."""
+    # -Bsymbolic: a function named like one of libc's must still be the one that is called.
+    command = [
+        *driver,
+        "-shared",
+        "-pthread",
+        "-Wl,-Bsymbolic",
+        "-Wl,--trace",
+        "-o",
+        str(job.output),
+    ]
+    command += map(str, [*objects, *job.objects])
+    for folder in dict.fromkeys(path.parent for path in job.objects if ".so" in path.suffixes):
+        command += ["-Xlinker", "-rpath", "-Xlinker", str(folder)]
+    given = [*filter(_ALSO_FOR_LINK.match, job.cflags), *job.ldflags]
+    command += [*given, *runtime]
+    # A C driver does not add the C++ runtime, which the stub needs.
+    command += [] if any("++" in os.path.basename(word) for word in driver) else ["-lstdc++", "-lm"]
+    # The default linker spends a third of a small build on the C++ runtime's symbols. It still gets
+    # every link that has the user's own inputs, and words every failure.
+    is_plain = quick and not given and not job.objects and find_programs("ld.gold")
+    return Step(tuple(command), traces_inputs=True, shortcut=("-fuse-ld=gold",) if is_plain else ())

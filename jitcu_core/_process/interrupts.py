@@ -1,0 +1,40 @@
+"""Lets a build in a thread hear Ctrl-C, which Python delivers to the main thread alone."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import threading
+from collections.abc import Callable, Iterator
+
+from jitcu_core._system import close_private, keep_private, no_fork
+
+
+@contextlib.contextmanager
+def watch_for_ctrl_c(wanted: bool) -> Iterator[Callable[[], None]]:
+    """Yields a check that raises KeyboardInterrupt once Ctrl-C has been pressed.
+
+    Compilers run in sessions of their own, out of the terminal's reach, so an idle process stands
+    in for them in our process group. A program that handles SIGINT itself is left to do so.
+    """
+    if (
+        not wanted
+        or threading.current_thread() is threading.main_thread()
+        or signal.getsignal(signal.SIGINT) is not signal.default_int_handler
+    ):
+        yield lambda: None
+        return
+    with contextlib.ExitStack() as cleanup:
+        with no_fork():
+            read, write = os.pipe()
+            cleanup.callback(os.close, read)
+            cleanup.callback(close_private, keep_private(write))
+            listener = subprocess.Popen(["/bin/sh", "-c", "read line"], stdin=read)
+        cleanup.callback(listener.wait)
+        cleanup.callback(listener.kill)
+
+        def check() -> None:
+            if listener.poll() == -signal.SIGINT:
+                raise KeyboardInterrupt
+
+        yield check

@@ -1,0 +1,101 @@
+"""Turns `defines=` into preprocessor lines, in which each value stays one macro's text."""
+
+import enum
+import math
+import numbers
+import re
+from collections.abc import Mapping, Sequence
+
+from jitcu_core._interface import CODES, DTYPES, Backend, dtype_name, element_types_of
+
+_NAME = re.compile(r"[A-Za-z_]\w*(?:\([\w ,.]*\))?", re.ASCII)
+_HEADER = re.compile(r"[\w./+-]+")
+_LITERALS_AND_COMMENTS = re.compile(
+    r"""R"(\w*)\(.*?\)\1"|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|/\*.*?\*/"""
+)
+
+
+def define_lines(
+    defines: Mapping[str, object] | None, backend: Backend, launched: bool = False
+) -> str:
+    if defines is None:
+        return ""
+    if not isinstance(defines, Mapping):
+        raise TypeError(f"defines must be a dict such as {{'BLOCK': 128}}, not {defines!r}.")
+    headers: set[str] = set()
+    lines = []
+    for name, value in defines.items():
+        if not (isinstance(name, str) and _NAME.fullmatch(name)):
+            raise ValueError(f"The name {name!r} in defines is not a C identifier.")
+        lines.append(f"#define {name} {_spell(name, value, backend, launched, headers)}\n")
+    # Before the macros, so that one named T or N cannot break a header.
+    return "".join([*(f"#include <{header}>\n" for header in sorted(headers)), *lines])
+
+
+def _spell(name: str, value: object, backend: Backend, launched: bool, headers: set[str]) -> str:
+    if isinstance(value, enum.Enum):
+        value = value.value
+    if value is None:
+        return ""
+    if isinstance(value, str):
+        return _checked_text(name, value)
+    if type(value).__name__ in ("bool", "bool_") or isinstance(value, numbers.Integral):
+        return _integer(name, int(value))  # type: ignore[call-overload]
+    if isinstance(value, numbers.Real):
+        real = float(value)
+        if math.isfinite(real):
+            return repr(real)
+        return '__builtin_nan("")' if real != real else f"({'-' * (real < 0)}__builtin_inf())"
+    if isinstance(spelt := getattr(value, "cxx_type", None), str):
+        headers.update(_checked_headers(name, getattr(value, "cxx_headers", ())))
+        return _checked_text(name, spelt)
+
+    owner = value if isinstance(value, type) else type(value)
+    dtype = dtype_name(value)
+    if (
+        owner.__module__.partition(".")[0] not in ("torch", "numpy", "ml_dtypes")
+        or dtype not in CODES
+    ):
+        raise TypeError(
+            f"defines[{name!r}] must be a number, a bool, a dtype or C++ text, not {value!r}."
+        )
+    if cxx := DTYPES[CODES[dtype]].cxx:
+        headers.add("stdint.h")
+        return cxx
+    for cxx, element in element_types_of(backend, launched).items():
+        if element.dtypes[0] == dtype and element.header is not None:
+            headers.update(filter(None, [element.header]))
+            return cxx
+    raise ValueError(
+        f"defines[{name!r}] is {dtype}, for which the {backend.name} backend has no C++ type. "
+        "Give the name of your own type as a string."
+    )
+
+
+def _integer(name: str, number: int) -> str:
+    if not -(1 << 63) <= number < 1 << 64:
+        raise OverflowError(f"defines[{name!r}] does not fit in 64 bits. Pass a float or C++ text.")
+    if number == -(1 << 63):  # C++ has no negative literals, and 2**63 is not a signed one
+        return f"({number + 1}LL - 1)"
+    return f"{number}ULL" if number >= 1 << 63 else str(number)
+
+
+def _checked_headers(name: str, headers: object) -> Sequence[str]:
+    if isinstance(headers, tuple | list) and all(
+        isinstance(header, str) and _HEADER.fullmatch(header) for header in headers
+    ):
+        return headers
+    raise ValueError(
+        f"The cxx_headers of defines[{name!r}] must be a list of names such as 'lib/types.h', "
+        f"not {headers!r}."
+    )
+
+
+def _checked_text(name: str, text: str) -> str:
+    bare = _LITERALS_AND_COMMENTS.sub(" ", text)
+    if re.search(r"[\n\r\0]|(?:\\|\?\?/)\s*$", text) or "/*" in bare or 'R"' in bare:
+        raise ValueError(
+            f"defines[{name!r}] is {text!r}, which would run past its line. Remove the line break, "
+            "the last backslash or the open comment."
+        )
+    return text

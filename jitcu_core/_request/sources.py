@@ -1,0 +1,119 @@
+"""Reads `sources=`: text and files, as people save them."""
+
+import os
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from jitcu_core._system import MAX_SOURCE_BYTES
+
+OBJECT_SUFFIXES = (".o", ".a", ".so")
+C_SUFFIX = ".c"
+_HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".inl", ".cuh")
+# In GBK, Big5 and Shift JIS a character's second byte may be a backslash.
+_SWALLOWING_COMMENT = re.compile(rb"//[^\n]*?(?<![\x81-\xfe])(?:[\x81-\xfe]{2})*[\x81-\xfe]\\\r?\n")
+
+
+class SourceText(str):
+    """A string that is source text whatever it looks like."""
+
+
+class Source(NamedTuple):
+    path: str | None  # None for text
+    suffix: str
+    data: bytes  # empty for an object file, which only the linker reads
+
+    @property
+    def is_object(self) -> bool:
+        return self.suffix in OBJECT_SUFFIXES
+
+
+def read_sources(
+    sources: object, own: tuple[str, ...], known: tuple[str, ...]
+) -> tuple[Source, ...]:
+    """`own` are the suffixes of the toolchain at hand, and `known` those of all of them."""
+    if isinstance(sources, str | bytes | os.PathLike) or not isinstance(sources, Iterable):
+        sources = [sources]
+    read = tuple(_read(item, own, known) for item in sources)
+    if not read:
+        raise ValueError("sources is empty. Give source text, a path, or a list of them.")
+    return read
+
+
+def reread(source: Source) -> Source:
+    return source if source.path is None else _read_file(source.path, source.suffix)
+
+
+def checked_path(path: str | os.PathLike[str], role: str) -> str:
+    """The absolute path, if an #include line and a depfile can both spell it."""
+    absolute = os.path.join(os.getcwd(), path) if not os.path.isabs(path) else os.fspath(path)
+    if bad := re.search(r'["\\\n\r\0]', absolute):
+        raise ValueError(
+            f"The {role} {absolute!r} contains {bad[0]!r}, which compilers do not pass on "
+            "faithfully. Rename it, or reach it through a symbolic link."
+        )
+    return absolute
+
+
+def _read(item: object, own: tuple[str, ...], known: tuple[str, ...]) -> Source:
+    if isinstance(item, str) and not _names_a_file(item, known):
+        return _checked(Source(None, own[0], item.encode("utf-8", "surrogateescape")))
+    if not isinstance(item, str | os.PathLike):
+        raise TypeError(f"A source must be a string or a path, not {type(item).__name__}.")
+    path = checked_path(item, "source path")
+    suffix = os.path.splitext(_unversioned(path))[1]
+    # A header, or another backend's file, is compiled as this toolchain's own language.
+    return _read_file(path, suffix if suffix in own + OBJECT_SUFFIXES else own[0])
+
+
+def _names_a_file(text: str, known: tuple[str, ...]) -> bool:
+    return (
+        not isinstance(text, SourceText)
+        and "\n" not in text
+        and _unversioned(text).endswith(known + _HEADER_SUFFIXES + OBJECT_SUFFIXES)
+    )
+
+
+def _unversioned(path: str) -> str:
+    return re.sub(r"\.so(\.\d+)+$", ".so", path) if path[-1:].isdigit() else path
+
+
+def _read_file(path: str, suffix: str) -> Source:
+    if not os.path.isfile(path):
+        if os.path.exists(path):
+            raise ValueError(f"The source {path} is not a regular file. Name each file in a list.")
+        raise FileNotFoundError(2, "No such source file", path)
+    if suffix in OBJECT_SUFFIXES:
+        return Source(path, suffix, b"")
+    with open(path, "rb") as file:
+        # Asking for the limit outright would allocate all of it.
+        data = file.read(min(os.fstat(file.fileno()).st_size, MAX_SOURCE_BYTES) + 1)
+    return _checked(Source(path, suffix, data))
+
+
+def _checked(source: Source) -> Source:
+    data, label = source.data, source.path or "The source text"
+    if len(data) > MAX_SOURCE_BYTES:
+        raise ValueError(
+            f"{label} is larger than the limit of {MAX_SOURCE_BYTES >> 20} MiB. "
+            "Pass large tables as tensors, or split the source."
+        )
+    if b"\0" in data.rstrip(b"\0") or data.startswith((b"\xff\xfe", b"\xfe\xff")):
+        raise ValueError(
+            f"{label} is UTF-16 or binary, which compilers cannot read. Save it as UTF-8."
+        )
+    if not data.isascii() and not _is_utf8(data) and (comment := _SWALLOWING_COMMENT.search(data)):
+        line = data.count(b"\n", 0, comment.end())
+        raise ValueError(
+            f"{label}, line {line}: the comment's last character ends in the byte of a backslash, "
+            "so the compiler would skip the next line. Save the file as UTF-8."
+        )
+    return source
+
+
+def _is_utf8(data: bytes) -> bool:
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        return False
+    return True

@@ -1,0 +1,96 @@
+"""Reads `func_names`, `func_params` and `func_specs`: which functions to bind, and by what spec."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from jitcu_core._system import MAX_PARAMETERS
+from jitcu_core.errors import suggest
+
+# Each code's C++ type in a call that is made by the spec alone.
+SPEC_TYPES = {
+    "t": "::jc::Tensor*",
+    **{f"i{bits}": f"__INT{bits}_TYPE__" for bits in (8, 16, 32, 64)},
+    **{f"u{bits}": f"__UINT{bits}_TYPE__" for bits in (8, 16, 32, 64)},
+    "f32": "float",
+    "f64": "double",
+    "b": "bool",
+    "s": "const char*",
+}
+
+_EXPRESSION = re.compile(r"(?:\w|::)(?:(?!//|/\*)[\w:<>,()\[\] *&+\-/%|^~!=?.'])*")
+
+Spec = tuple[str, ...]
+
+
+def read_functions(names: object, params: object, specs: object) -> dict[str, Spec | None] | None:
+    """Each wanted function's spec, if it has one. None asks for a scan of the source."""
+    if isinstance(names, Mapping) and params is None and specs is None:
+        names, specs = None, names
+    if specs is not None:
+        if names is not None or params is not None:
+            raise TypeError("Give func_specs, or func_names with func_params, but not both.")
+        if not isinstance(specs, Mapping):
+            raise TypeError(f"func_specs must be a dict such as {{'add': 't_t_t'}}, not {specs!r}.")
+        names, params = list(specs), list(specs.values())
+    if names is None:
+        if params is not None:
+            raise TypeError("func_params needs func_names, to say which function each spec is for.")
+        return None
+
+    wanted = _strings("func_names", names)
+    for name in wanted:
+        if not re.fullmatch(r"[^\W\d]\w*", name):
+            raise ValueError(
+                f'{name!r} is not a C function name. For an extern "C" function in a namespace, '
+                "give its plain name."
+            )
+    if params is None:
+        return dict.fromkeys(wanted)
+    texts = _strings("func_params", params)
+    if len(texts) != len(wanted):
+        raise ValueError(
+            f"func_names has {len(wanted)} items and func_params {len(texts)}. Give one spec per "
+            'function; "" means no arguments.'
+        )
+    return {name: _parse(name, text) for name, text in zip(wanted, texts, strict=True)}
+
+
+def read_kernel_names(names: Iterable[str] | None) -> dict[str, None] | None:
+    if names is None:
+        return None
+    listed = [names] if isinstance(names, str) or not isinstance(names, Iterable) else list(names)
+    for name in listed:
+        if not isinstance(name, str):
+            raise TypeError(f"kernel_names must hold strings, and {name!r} is not one.")
+        if not _EXPRESSION.fullmatch(name) or name.count("(") != name.count(")"):
+            raise ValueError(
+                f'{name!r} in kernel_names is not a C++ name such as "add" or "ns::scale<float, 128>".'
+            )
+    return dict.fromkeys(listed)
+
+
+def _strings(argument: str, value: object) -> list[str]:
+    items: list[Any] = (
+        list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    )
+    for item in items:
+        if not isinstance(item, str):
+            raise TypeError(f"{argument} must hold strings, and {item!r} is not one.")
+    return items
+
+
+def _parse(name: str, text: str) -> Spec:
+    codes = tuple(code.strip() for code in text.split("_") if code.strip())
+    for code in codes:
+        if code not in SPEC_TYPES:
+            raise ValueError(
+                f"The spec {text!r} of {name} has an unknown code {code!r}. "
+                f"{suggest(code, SPEC_TYPES)}"
+            )
+    if len(codes) > MAX_PARAMETERS:
+        raise ValueError(
+            f"{name} has {len(codes)} parameters and the limit is {MAX_PARAMETERS}. "
+            "Group them in a TensorList or a struct."
+        )
+    return codes

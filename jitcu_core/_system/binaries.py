@@ -1,0 +1,59 @@
+"""Reads built code: what a 64-bit shared object needs, and the C++ names of its symbols."""
+
+import ctypes
+import functools
+import os
+import struct
+
+_SECTION = struct.Struct("<4xI16xQQI20x")
+_SYMBOL = struct.Struct("<IBxH16x")
+_DYNAMIC_SECTION, _SYMBOL_SECTION = 6, 11
+_NEEDED_TAG, _GLOBAL_BINDING = 1, 1
+
+
+def read_needs(image: bytes) -> tuple[list[str], list[str]]:
+    """The libraries that it names, and the symbols that it leaves undefined, weak ones aside."""
+    start, count = struct.unpack_from("<Q12xH", image, 40)
+    sections = list(_SECTION.iter_unpack(image[start : start + count * _SECTION.size]))
+    needed, undefined = [], []
+    for kind, offset, size, link in sections:
+        if kind not in (_DYNAMIC_SECTION, _SYMBOL_SECTION):
+            continue
+        table, strings = image[offset : offset + size], sections[link][1]
+        if kind == _DYNAMIC_SECTION:
+            tags = struct.iter_unpack("<qQ", table)
+            needed += [_text(image, strings + at) for tag, at in tags if tag == _NEEDED_TAG]
+        else:
+            undefined += [
+                _text(image, strings + at)
+                for at, info, section in _SYMBOL.iter_unpack(table)
+                if not section and info >> 4 == _GLOBAL_BINDING
+            ]
+    return needed, undefined
+
+
+def demangle(symbol: str) -> str:
+    """Returns a name that is not mangled unchanged."""
+    if not symbol.startswith("_Z") or (runtime := _runtime()) is None:
+        return symbol
+    convert = runtime["__cxa_demangle"]
+    convert.restype = ctypes.c_void_p
+    address = convert(symbol.encode(), None, None, None)
+    if not address:
+        return symbol
+    name = ctypes.string_at(address).decode(errors="replace")
+    # The process's own free: libc's would crash on memory from a preloaded jemalloc.
+    ctypes.CDLL(None).free(ctypes.c_void_p(address))
+    return name
+
+
+@functools.cache
+def _runtime() -> ctypes.CDLL | None:
+    try:
+        return ctypes.CDLL("libstdc++.so.6")
+    except OSError:
+        return None
+
+
+def _text(image: bytes, start: int) -> str:
+    return os.fsdecode(image[start : image.index(b"\0", start)])

@@ -1,0 +1,55 @@
+"""Small operations on files, and where jitcu's own files are."""
+
+import contextlib
+import hashlib
+import os
+import shutil
+import time
+from pathlib import Path
+
+PACKAGE_DIR = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+# A wheel has the headers inside the package, and a checkout beside it.
+INCLUDE_DIR = os.path.join(PACKAGE_DIR, "include")
+if not os.path.isdir(INCLUDE_DIR):
+    INCLUDE_DIR = os.path.join(os.path.dirname(PACKAGE_DIR), "include")
+
+
+def unique_id() -> str:
+    """Later ones sort higher."""
+    return f"{time.time_ns():016x}{os.urandom(4).hex()}"
+
+
+def write_atomically(path: str, data: bytes, partial: str = "") -> None:
+    """`partial` is where the data goes first: beside the file, unless given."""
+    partial = partial or f"{path}.{unique_id()}.tmp"
+    try:
+        with open(partial, "wb") as file:
+            file.write(data)
+        os.replace(partial, path)
+    except BaseException:
+        with contextlib.suppress(OSError):
+            os.unlink(partial)
+        raise
+
+
+def digest_of(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]
+
+
+def file_digest(path: str) -> str:
+    with open(path, "rb", buffering=0) as file:
+        return digest_of(file.readall())
+
+
+def link_or_copy(source: str | Path, target: str | Path) -> None:
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copy2(source, target)
+
+
+def list_folder(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except OSError:
+        return []
