@@ -19,9 +19,9 @@ target_include_directories(_native PRIVATE include)
 target_compile_options(_native PRIVATE -O2 -Wall -fno-plt)
 target_link_libraries(_native PRIVATE ${CMAKE_DL_LIBS})
 
-Python_add_library(_launch MODULE WITH_SOABI plugins/cuda/jitcu_cuda/launch.c)
+Python_add_library(_launch MODULE WITH_SOABI plugins/cuda/native/launch.c)
 set_target_properties(_launch PROPERTIES C_STANDARD 11 C_VISIBILITY_PRESET hidden)
-target_include_directories(_launch PRIVATE include)
+target_include_directories(_launch PRIVATE include plugins/cuda/jitcu_cuda)
 target_compile_options(_launch PRIVATE -O2 -Wall)
 
 file(GLOB RUNTIME_SOURCES plugins/cpu/runtime/*.cpp)

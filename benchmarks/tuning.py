@@ -15,7 +15,7 @@ from harness import Result, Target, interleave, milliseconds
 import jitcu
 from jitcu_core._call import torch_shim
 from jitcu_core._system import settings
-from jitcu_cuda import nvrtc_headers
+from jitcu_cuda.nvrtc import headers as nvrtc_headers
 
 _EMPTY = """#include <jitcu/ops.h>
 extern "C" void empty(jc::Stream, jc::Tensor& c, const jc::Tensor& a, const jc::Tensor& b, int n) {}"""

@@ -18,7 +18,9 @@ from support import ARCHES, ROOT, cached, cuda, run_python
 
 import jitcu
 from jitcu_core._interface.registry import get_registry
-from jitcu_cuda import nvrtc_headers, nvrtc_library, toolkit
+from jitcu_cuda import toolkit
+from jitcu_cuda.nvrtc import find as nvrtc_library
+from jitcu_cuda.nvrtc import headers as nvrtc_headers
 
 pytestmark = pytest.mark.usefixtures("nvrtc")
 both = pytest.mark.parametrize("toolchain", ["nvrtc", pytest.param("nvcc", marks=pytest.mark.nvcc)])

@@ -13,7 +13,7 @@ from support import cuda, need_program, run_python
 
 import jitcu
 from jitcu.benchmark import compare, measure
-from jitcu_cuda import contexts, timing
+from jitcu_cuda.device import contexts, timing
 
 DRIVER = """
 #include <cuda.h>

@@ -9,7 +9,8 @@ from kernels import kernels, nvrtc  # noqa: F401
 from support import cached
 
 import jitcu
-from jitcu_cuda import kernel_file, nvrtc_workers
+from jitcu_cuda.kernels import file as kernel_file
+from jitcu_cuda.nvrtc import workers as nvrtc_workers
 
 pytestmark = pytest.mark.usefixtures("nvrtc", "cache")
 SOURCE = "__global__ void put(int* x) { *x = VALUE; }"

@@ -16,7 +16,9 @@ from support import OPS, cuda, need_program, returning, write_script
 
 import jitcu
 from jitcu_core._process import runner
-from jitcu_cuda import host_code, nvcc_steps, staged, toolkit
+from jitcu_cuda import toolkit
+from jitcu_cuda.nvcc.staged import dry_run, host_code
+from jitcu_cuda.nvcc.staged import steps as staged
 
 VARIED = (
     OPS
@@ -294,7 +296,7 @@ def test_anything_unknown_goes_to_plain_nvcc(unknown, ran, monkeypatch, tmp_path
     elif unknown == "version":
         monkeypatch.setattr(staged, "_VERSIONS", re.compile("another"))
     else:
-        monkeypatch.setattr(nvcc_steps, "_ORDER", re.compile("another"))
+        monkeypatch.setattr(dry_run, "_ORDER", re.compile("another"))
     with caplog.at_level("INFO", "jitcu"):
         assert cuda(returning(f'sizeof "{unknown}"'), **kwargs).value() == len(unknown) + 1
     assert ran == ["nvcc"] and "ran as one step" in caplog.text
@@ -303,8 +305,8 @@ def test_anything_unknown_goes_to_plain_nvcc(unknown, ran, monkeypatch, tmp_path
 @given(st.text(" \t\"'\\$`*;~#ab=/-", max_size=12))
 def test_a_step_is_split_as_a_shell_would_or_refused(line):
     try:
-        words = nvcc_steps._words(line)
-    except nvcc_steps.UnknownError:
+        words = dry_run._words(line)
+    except dry_run.UnknownError:
         return
     assert list(words) == shlex.split(line) and not set("$`\\") & set(line)
 
@@ -337,7 +339,7 @@ def test_a_remembered_listing_is_the_one_that_nvcc_would_give(cache, monkeypatch
         asked.append(before != staged._listings)
         assert [text] == list((yield [runner.Step((*step.command, "--dryrun"), env=step.env)]))
         agreed.append(unit.name)
-        raise nvcc_steps.UnknownError("so that the test need not build twice")
+        raise dry_run.UnknownError("so that the test need not build twice")
 
     agreed = []
     monkeypatch.setattr(staged, "_dry_run", checked)

@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 from support import OPS, cached, cpu, cuda, need_program, returning, run_python, write_script
 
 import jitcu
-from jitcu_cuda import driver, toolkit
+from jitcu_cuda import toolkit
+from jitcu_cuda.device import driver
 from jitcu_cuda.targets import choose_targets, parse_targets, runs_on
 
 GCC_MAJOR = returning("__GNUC__")

@@ -7,7 +7,7 @@ import pytest
 from support import ARCHES, ROOT, need_program
 
 import jitcu
-from jitcu_cuda.nvrtc_library import find_nvrtc
+from jitcu_cuda.nvrtc.find import find_nvrtc
 
 
 def kernels(source, *args, name="kernels", **kwargs):

@@ -2,11 +2,11 @@
 
 from jitcu_core import Backend, Toolchain, hookimpl
 from jitcu_cuda.backend import CudaBackend
-from jitcu_cuda.nvrtc import NvrtcToolchain
-from jitcu_cuda.tiles.cutedsl import CuteDslToolchain
-from jitcu_cuda.tiles.cutile import CuTileToolchain
-from jitcu_cuda.tma import tensor_map
-from jitcu_cuda.toolchain import NvccToolchain
+from jitcu_cuda.device.tma import tensor_map
+from jitcu_cuda.nvcc.toolchain import NvccToolchain
+from jitcu_cuda.nvrtc.toolchain import NvrtcToolchain
+from jitcu_cuda.tiles.cutedsl.toolchain import CuteDslToolchain
+from jitcu_cuda.tiles.cutile.toolchain import CuTileToolchain
 
 __all__ = ["tensor_map"]
 

@@ -16,9 +16,9 @@ from jitcu_core import (
     Status,
     load_helper,
 )
-from jitcu_cuda import driver, streams, timing
+from jitcu_cuda.device import driver, streams, timing
 from jitcu_cuda.elements import ELEMENT_TYPES
-from jitcu_cuda.launcher import CudaLauncher
+from jitcu_cuda.kernels.launcher import CudaLauncher
 from jitcu_cuda.targets import choose_targets, runs_on
 
 _DLPACK_CUDA, _DLPACK_MANAGED = 2, 13

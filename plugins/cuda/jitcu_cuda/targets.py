@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from jitcu_core import BackendUnavailableError
-from jitcu_cuda import driver
+from jitcu_cuda.device import driver
 
 _SPELLING = re.compile(r"(sm_?|compute_)?(\d{1,2})\.?(\d)([af]?)(\+ptx)?", re.ASCII)
 # The names that TORCH_CUDA_ARCH_LIST also allows.

@@ -17,7 +17,7 @@ from jitcu_core import (
     program_identity,
     run_probe,
 )
-from jitcu_cuda.flags import FLAG_VARIABLES, check_path
+from jitcu_cuda.nvcc.flags import FLAG_VARIABLES, check_path
 
 # nvcc would read the variables itself, past the checks that they get here.
 NVCC_ENVIRONMENT = dict.fromkeys(FLAG_VARIABLES, "")

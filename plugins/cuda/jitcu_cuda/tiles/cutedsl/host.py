@@ -32,7 +32,7 @@ def host_source(name: str, rules: Rules, passed: Sequence[str], entries: Mapping
     declarations = ", ".join(["jc::Stream jitcu_stream", *(p.declaration for p in parameters)])
     # The user's names appear in one short function, which no macro and no C function can clash with.
     return f"""{"".join(f"#include <{header}>{chr(10)}" for header in headers)}\
-#include "{Path(__file__).with_name("cutedsl_host.h")}"
+#include "{Path(__file__).with_name("host.h")}"
 
 namespace jitcu_cute {{
 {exports}

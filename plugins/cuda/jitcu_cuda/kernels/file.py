@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from jitcu_core import BackendUnavailableError, JitcuError, Job, Plan, Step, run_probe
 from jitcu_cuda import toolkit
 
-ENTRY_CODE = f'#include "{Path(__file__).with_name("kernel_entry.h")}"'
+ENTRY_CODE = f'#include "{Path(__file__).with_name("entry.h")}"'
 SUFFIX = ".zip"
 TILE_VERSION = 1  # of the index's "tile" part, whose numbers are those of tiles/rules.h
 _NO_DISASSEMBLER = "SASS needs nvdisasm. Install it with `pip install nvidia-cuda-nvdisasm`."
@@ -132,7 +132,7 @@ def _member(target: str) -> str:
 
 
 def _read_types(code: Code) -> list[list[list[Any]] | None]:
-    """What kernel_entry.h wrote."""
+    """What entry.h wrote."""
     described = dict(_TYPES.findall(code.ptx))
     entries = set(re.findall(r"\.entry ([^\s(]+)", code.ptx))
     kernels: list[list[list[Any]] | None] = []

@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from jitcu_core import JitcuError, Parts, Staging, Step, read_compiler_log
-from jitcu_cuda.nvcc_steps import Command, Listing, UnknownError, input_of, value_of
+from jitcu_cuda.nvcc.staged.dry_run import Command, Listing, UnknownError, input_of, value_of
 
 _MAX_PRECOMPILED_BYTES = 4 << 20  # the compiled form is some twenty times as large
 _FILE_MARKER = re.compile(rb'\n# \d+ "([^"\n]*)"')

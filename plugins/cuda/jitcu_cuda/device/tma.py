@@ -5,7 +5,7 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from jitcu_cuda import contexts
+from jitcu_cuda.device import contexts
 
 _BYTES = 128
 # CUtensorMapDataType. A copy treats any other dtype as unsigned integers of its size.

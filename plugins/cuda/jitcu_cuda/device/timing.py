@@ -12,7 +12,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from jitcu_core import Device, JitcuError
-from jitcu_cuda import contexts
+from jitcu_cuda.device import contexts
 
 _MEMORY_KHZ, _BUS_BITS, _L2_BYTES = 36, 37, 38  # CUdevice_attribute
 _THREAD_LOCAL = 1  # so that other threads may go on building and allocating

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Iterator
 
 from jitcu_core import BackendUnavailableError, KernelError
-from jitcu_cuda import driver
+from jitcu_cuda.device import driver
 
 _RELAXED_CAPTURE = 2
 

@@ -18,9 +18,9 @@ from cutlass.base_dsl import Arch
 from jitcu_core import CompilationError, Program, Translation
 from jitcu_cuda import toolkit
 from jitcu_cuda.targets import machine_targets
-from jitcu_cuda.tiles import logs
-from jitcu_cuda.tiles.cutedsl_arguments import Arguments
-from jitcu_cuda.tiles.cutedsl_host import host_source, prefix
+from jitcu_cuda.tiles import compiler_log
+from jitcu_cuda.tiles.cutedsl.arguments import Arguments
+from jitcu_cuda.tiles.cutedsl.host import host_source, prefix
 from jitcu_cuda.tiles.parameters import cxx_name
 
 _PLAIN_FLAG = re.compile(r"[\w.=+-]+")
@@ -62,7 +62,7 @@ class Traced:
         if self.name == "__call__":
             self.name = type(getattr(self.function, "__self__", self.function)).__name__
         if not getattr(plain, "_preprocessed", False):  # the DSL reads a source once
-            logs.check_source(plain)
+            compiler_log.check_source(plain)
         self.failure: CompilationError | None = None
         self.targets = machine_targets(program.targets, "cutedsl")
         if unknown := [t for t in self.targets if t not in Arch.__members__]:
@@ -160,13 +160,15 @@ class Traced:
         except CompilationError:
             raise
         except Exception as error:
-            text = logs.without_colours(str(error))
-            places = [(logs.unescaped(file), int(line)) for file, line in _PLACE.findall(text)]
+            text = compiler_log.without_colours(str(error))
+            places = [
+                (compiler_log.unescaped(file), int(line)) for file, line in _PLACE.findall(text)
+            ]
             said = [" ".join(found.split()) for found in _SAID.findall(text)]
             # It opens with a headline, which for an error in the IR says nothing.
             summary = said[-1] if said else f"{type(error).__name__}: {error}"
             folder = os.path.dirname(cutlass.__file__)
-            raise logs.failure(error, summary, places, self.code, folder) from error
+            raise compiler_log.failure(error, summary, places, self.code, folder) from error
 
     def _error(self, text: str) -> CompilationError:
         place = f"{self.code.co_filename}:{self.code.co_firstlineno}"

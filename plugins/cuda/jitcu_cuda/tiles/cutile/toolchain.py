@@ -24,8 +24,9 @@ from jitcu_core import (
     package_folders,
     run_probe,
 )
-from jitcu_cuda import kernel_file, toolkit
-from jitcu_cuda.tiles import logs
+from jitcu_cuda import toolkit
+from jitcu_cuda.kernels import file as kernel_file
+from jitcu_cuda.tiles import compiler_log
 
 _INSTALL = 'Install it with `pip install ".[cutile]"` in a clone of jitcu.'
 _HELPERS = ("bin/ptxas", "lib*/libnvvm.so*", "nvvm/lib64/libnvvm.so*", "nvvm/libdevice/*.bc")
@@ -59,13 +60,13 @@ class CuTileToolchain(Translator):
         files = [path for pattern in _HELPERS for path in sorted(glob.glob(f"{root}/{pattern}"))]
         return Probe(
             f"cuTile {version.read_text().strip()}, tileiras release {_release(compiler)}",
-            (*compiler.command, *files, str(version), logs.__file__, kernel_file.__file__),
+            (*compiler.command, *files, str(version), compiler_log.__file__, kernel_file.__file__),
         )
 
     def translate(self, program: Program) -> Translation:
         if not program.launched:
             raise ValueError("A cuTile kernel has no host function. Use load_kernels.")
-        from jitcu_cuda.tiles.cutile_trace import trace
+        from jitcu_cuda.tiles.cutile.trace import trace
 
         return trace(program, ".".join(_release(program.compiler).split(".")[:2]))
 
@@ -90,13 +91,15 @@ class CuTileToolchain(Translator):
         def pack() -> str:
             images = {target: path.read_bytes() for target, path in cubins.items()}
             kernel_file.pack(job, traced.contents, images)
-            return "".join(logs.resource_lines(image, target) for target, image in images.items())
+            return "".join(
+                compiler_log.resource_lines(image, target) for target, image in images.items()
+            )
 
         kept = [f"*.{kind}" for kind in ("cubin", "sass") if job.settings[f"keep_{kind}"]]
         return Plan([compiles, [Step(("pack", str(job.output)), action=pack)]], kept)
 
     def read_log(self, text: str) -> Report:
-        return logs.read_log(text)
+        return compiler_log.read_log(text)
 
     def advise(self, job: Job, log: str) -> str:
         if "--gpu-name option" in log:

@@ -13,9 +13,9 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from jitcu_cuda.kernel_file import ENTRY_CODE, count_kernels
-from jitcu_cuda.nvrtc_binding import Nvrtc, Output
-from jitcu_cuda.nvrtc_workers import compile_in_worker, turn_here
+from jitcu_cuda.kernels.file import ENTRY_CODE, count_kernels
+from jitcu_cuda.nvrtc.binding import Nvrtc, Output
+from jitcu_cuda.nvrtc.workers import compile_in_worker, turn_here
 
 _ENTERED = re.compile(rb'\nL \d+ "(.*)" 1(?=\n)')
 _SOURCE_LINE = re.compile(rb'^#include "(.*)"$', re.M)
@@ -25,7 +25,7 @@ _LEADING = re.compile(
     rb"|jitcu/ops\.h|mma\.h|stdint\.h|cstdint)>)",
     re.S,
 )
-_PLUGIN = f"{Path(__file__).parent}/"
+_PLUGIN = f"{Path(__file__).parents[1]}/"
 _KEPT, _REMEMBERED = 4, 256
 
 

@@ -23,9 +23,10 @@ from jitcu_core import (
     Translator,
     package_folders,
 )
-from jitcu_cuda import kernel_file, toolkit
-from jitcu_cuda.tiles import logs
-from jitcu_cuda.toolchain import NvccToolchain
+from jitcu_cuda import toolkit
+from jitcu_cuda.kernels import file as kernel_file
+from jitcu_cuda.nvcc.toolchain import NvccToolchain
+from jitcu_cuda.tiles import compiler_log
 
 _RUNTIME = "libcuda_dialect_runtime_static.a"
 _INSTALL = 'Install it with `pip install ".[cutedsl]"` in a clone of jitcu.'
@@ -60,7 +61,7 @@ class CuteDslToolchain(NvccToolchain, Translator):
     def translate(self, program: Program) -> Translation:
         if program.launched:
             raise ValueError("A @cute.jit function launches its kernels itself. Use load_ops.")
-        from jitcu_cuda.tiles.cutedsl_trace import trace
+        from jitcu_cuda.tiles.cutedsl.trace import trace
 
         return trace(program)
 
@@ -69,12 +70,12 @@ class CuteDslToolchain(NvccToolchain, Translator):
         exports = [_export_step(job, target) for target in traced.targets]
         objects = [job.folder / f"{_stem(target)}.o" for target in traced.targets]
         objects.append(Path(job.compiler.helpers["runtime"]))
-        ldflags = (*job.ldflags, "-Wl,--wrap=puts", "-Wl,--wrap=abort")  # see cutedsl_host.h
+        ldflags = (*job.ldflags, "-Wl,--wrap=puts", "-Wl,--wrap=abort")  # see host.h
         host = super().plan(dataclasses.replace(job, objects=tuple(objects), ldflags=ldflags))
         return Plan([exports, *host.stages], host.artifacts, ["*.ptx", "*.cubin"])
 
     def read_log(self, text: str) -> Report:
-        return logs.read_log(text)
+        return compiler_log.read_log(text)
 
     def dump(self, kind: str, library: Path) -> str:
         if kind != "sass":
@@ -87,8 +88,8 @@ class CuteDslToolchain(NvccToolchain, Translator):
 def _own_modules() -> list[Path]:
     here = Path(__file__).parent
     return [
-        *map(here.joinpath, ("cutedsl.py", "cutedsl_trace.py", "logs.py")),
-        here.parent / "toolchain.py",
+        *map(here.joinpath, ("toolchain.py", "trace.py", "../compiler_log.py")),
+        here.parents[1] / "nvcc/toolchain.py",
     ]
 
 
@@ -107,6 +108,6 @@ def _export_step(job: Job, target: str) -> Step:
         kernel_file.beside(job, target, "cubin").write_bytes(cubin)
         if job.settings["keep_sass"] and toolkit.find_tool("nvdisasm", None):
             kernel_file.beside(job, target, "sass").write_text(kernel_file.disassemble([cubin]))
-        return logs.resource_lines(cubin, target)
+        return compiler_log.resource_lines(cubin, target)
 
     return Step(("cute.compile", traced.name, *traced.flags(target)), depfile, action=action)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from jitcu_core import Compiler, ToolchainNotFoundError, package_folders
 from jitcu_cuda import toolkit
-from jitcu_cuda.nvrtc_binding import Nvrtc
+from jitcu_cuda.nvrtc.binding import Nvrtc
 
 INSTALL_HINT = '`pip install "cuda-toolkit[nvrtc,cudart,crt,cccl]"`'
 _LIBRARY_FOLDERS = ("lib64", "lib", "lib/*-linux-gnu")

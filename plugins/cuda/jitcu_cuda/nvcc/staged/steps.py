@@ -12,8 +12,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from jitcu_core import Job, Parts, Probe, Staging, Step
-from jitcu_cuda.host_code import HostCode
-from jitcu_cuda.nvcc_steps import Command, UnknownError, input_of, read_listing, value_of
+from jitcu_cuda.nvcc.staged.dry_run import Command, UnknownError, input_of, read_listing, value_of
+from jitcu_cuda.nvcc.staged.host_code import HostCode
 
 SWITCH = "JITCU_NVCC_STAGED"
 

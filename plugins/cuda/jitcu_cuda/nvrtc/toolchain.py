@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from jitcu_core import Compiler, Job, Plan, Probe, Report, Step, Toolchain
-from jitcu_cuda import kernel_file, nvcc_log
-from jitcu_cuda.flags import OPTIONS
-from jitcu_cuda.nvrtc_headers import Folders, compile_tracked
-from jitcu_cuda.nvrtc_library import INSTALL_HINT, find_nvrtc, load_nvrtc
+from jitcu_cuda import compiler_log
+from jitcu_cuda.kernels import file as kernel_file
+from jitcu_cuda.nvcc.flags import OPTIONS
+from jitcu_cuda.nvrtc.find import INSTALL_HINT, find_nvrtc, load_nvrtc
+from jitcu_cuda.nvrtc.headers import Folders, compile_tracked
 
 _HERE = Path(__file__).parent
 _INCLUDE_FLAG = re.compile(r"(?:-I|--include-path|-isystem|-idirafter)=?(.*)", re.S)
@@ -85,11 +86,11 @@ class NvrtcToolchain(Toolchain):
         return kernel_file.plan_of(job, [list(map(compiling, job.targets)), [packing]])
 
     def read_log(self, text: str) -> Report:
-        return nvcc_log.read_nvcc_log(text)
+        return compiler_log.read_nvcc_log(text)
 
     def advise(self, job: Job, log: str) -> str:
         own = (fix for pattern, fix in _FIXES if re.search(pattern, log))
-        return next(own, "") or nvcc_log.advise(log, job.probe.version)
+        return next(own, "") or compiler_log.advise(log, job.probe.version)
 
     def dump(self, kind: str, library: Path) -> str:
         return kernel_file.dump(kind, library)
@@ -127,7 +128,7 @@ def _flags(job: Job) -> tuple[list[str], list[str]]:
 
 
 def _own_folders(job: Job) -> list[str]:
-    return [*job.compiler.identity, str(_HERE / "rtc_include")]
+    return [*job.compiler.identity, str(_HERE / "include")]
 
 
 def _compile(

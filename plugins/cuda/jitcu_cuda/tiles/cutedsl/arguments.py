@@ -14,7 +14,7 @@ from cutlass import cute
 from cutlass.cute import runtime
 
 from jitcu_core import Program
-from jitcu_cuda.tiles.examples import Array, read_array, read_scalar
+from jitcu_cuda.tiles.example_args import Array, read_array, read_scalar
 from jitcu_cuda.tiles.parameters import (
     DTYPES,
     Dtype,

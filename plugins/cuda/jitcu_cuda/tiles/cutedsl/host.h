@@ -3,7 +3,7 @@
 #include <jitcu/ops.h>
 #include <pthread.h>
 
-#include "rules.h"
+#include "../rules.h"
 
 // A failed assertion in the export's host code calls puts, then abort. The link sends both here.
 static thread_local const char* jitcu_said;

@@ -11,10 +11,10 @@ import cuda.tile as ct
 from cuda.tile import compilation
 
 from jitcu_core import Program, ToolchainNotFoundError, Translation
-from jitcu_cuda.kernel_file import TILE_VERSION
+from jitcu_cuda.kernels.file import TILE_VERSION
 from jitcu_cuda.targets import machine_targets
-from jitcu_cuda.tiles import logs
-from jitcu_cuda.tiles.examples import Array, read_array, read_scalar
+from jitcu_cuda.tiles import compiler_log
+from jitcu_cuda.tiles.example_args import Array, read_array, read_scalar
 from jitcu_cuda.tiles.parameters import (
     Extent,
     Layout,
@@ -63,7 +63,7 @@ def trace(program: Program, release: str) -> Translation:
         raise TypeError(
             f"The cutile toolchain takes one @ct.kernel function, not {type(kernel).__name__}."
         )
-    logs.check_source(kernel._pyfunc)
+    compiler_log.check_source(kernel._pyfunc)
     name, signature = kernel._pyfunc.__name__, kernel._annotated_function.pysig
     name = name if name.isidentifier() else "kernel"
     examples, fixed = assign(
@@ -127,7 +127,9 @@ def _compile(kernel: Any, signature: Any, chip: str, release: str) -> Any:
             places.append((place.filename or "", place.line))
             place = place.call_site
         said, code = getattr(error, "message", str(error)), kernel._pyfunc.__code__
-        raise logs.failure(error, said, places, code, os.path.dirname(ct.__file__)) from error
+        raise compiler_log.failure(
+            error, said, places, code, os.path.dirname(ct.__file__)
+        ) from error
 
 
 def _constraints(

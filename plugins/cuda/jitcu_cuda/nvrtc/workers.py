@@ -11,8 +11,8 @@ import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from jitcu_cuda import nvrtc_binding
-from jitcu_cuda.nvrtc_binding import TAKEN, Nvrtc, Output
+from jitcu_cuda.nvrtc import binding as nvrtc_binding
+from jitcu_cuda.nvrtc.binding import TAKEN, Nvrtc, Output
 
 
 class _Worker:

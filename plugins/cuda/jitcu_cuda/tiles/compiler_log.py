@@ -13,7 +13,7 @@ from types import CodeType
 from typing import Any
 
 from jitcu_core import CompilationError, Diagnostic, KernelResources, Report
-from jitcu_cuda.nvcc_log import read_nvcc_log
+from jitcu_cuda.compiler_log import read_nvcc_log
 
 _HERE = os.path.dirname(__file__)
 _DEFINITION = re.compile(r"\s*def\s+(\w+)")

@@ -4,8 +4,9 @@ import re
 from collections.abc import Sequence
 
 from jitcu_core import Job, Plan, Step
-from jitcu_cuda import kernel_file, toolkit
-from jitcu_cuda.kernel_file import Code, beside
+from jitcu_cuda import toolkit
+from jitcu_cuda.kernels import file as kernel_file
+from jitcu_cuda.kernels.file import Code, beside
 
 _SYMBOL = re.compile(r"^(.*\.global .*\bjitcu_symbol_(\d+)) = ([^;]+);", re.M)
 

@@ -23,8 +23,11 @@ from jitcu_core import (
     driver_link_step,
     run_probe,
 )
-from jitcu_cuda import driver, kernel_file, nvcc_kernels, nvcc_log, staged, toolkit
-from jitcu_cuda.flags import (
+from jitcu_cuda import compiler_log, toolkit
+from jitcu_cuda.device import driver
+from jitcu_cuda.kernels import file as kernel_file
+from jitcu_cuda.nvcc import kernels as nvcc_kernels
+from jitcu_cuda.nvcc.flags import (
     FLAG_VARIABLES,
     OPTIONS,
     NvccFlags,
@@ -34,6 +37,7 @@ from jitcu_cuda.flags import (
     sort_flags,
     user_flags,
 )
+from jitcu_cuda.nvcc.staged import steps as staged
 from jitcu_cuda.targets import gencode_flag
 
 _PROFILE_VARIABLES = ("INCLUDES", "SYSTEM_INCLUDES", "LIBRARIES", "CUDAFE_FLAGS", "PTXAS_FLAGS")
@@ -122,10 +126,10 @@ class NvccToolchain(Toolchain):
         )
 
     def read_log(self, text: str) -> Report:
-        return nvcc_log.read_nvcc_log(text)
+        return compiler_log.read_nvcc_log(text)
 
     def advise(self, job: Job, log: str) -> str:
-        return nvcc_log.advise(log, job.probe.version)
+        return compiler_log.advise(log, job.probe.version)
 
     def dump(self, kind: str, library: Path) -> str:
         if kernel_file.is_one(library):

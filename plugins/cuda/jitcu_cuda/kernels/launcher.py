@@ -8,7 +8,8 @@ from collections.abc import Sequence, Set
 from typing import Any
 
 from jitcu_core import JitcuError, KernelError, Launcher, LaunchShape, NativeKernel
-from jitcu_cuda import contexts, kernel_file
+from jitcu_cuda.device import contexts
+from jitcu_cuda.kernels import file as kernel_file
 from jitcu_cuda.targets import runs_on
 
 # As in launch.c.

@@ -1,0 +1,1 @@
+"""Talks to the NVIDIA driver: devices, contexts, streams, timing and TMA descriptors."""

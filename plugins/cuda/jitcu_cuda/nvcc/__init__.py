@@ -1,0 +1,1 @@
+"""The nvcc toolchain, which builds host functions and kernels."""

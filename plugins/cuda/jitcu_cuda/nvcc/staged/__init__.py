@@ -1,0 +1,1 @@
+"""Runs nvcc's inner steps directly, so that a build can reuse the results of earlier ones."""

@@ -1,0 +1,1 @@
+"""The NVRTC toolchain, which builds kernels without starting a compiler process."""

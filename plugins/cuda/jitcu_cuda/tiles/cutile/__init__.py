@@ -1,0 +1,1 @@
+"""The toolchain for cuTile kernels."""
