@@ -24,10 +24,10 @@ set_target_properties(_launch PROPERTIES C_STANDARD 11 C_VISIBILITY_PRESET hidde
 target_include_directories(_launch PRIVATE include plugins/cuda/jitcu_cuda)
 target_compile_options(_launch PRIVATE -O2 -Wall)
 
-file(GLOB RUNTIME_SOURCES plugins/cpu/runtime/*.cpp)
+file(GLOB RUNTIME_SOURCES plugins/cpu/native/*.cpp)
 Python_add_library(_runtime MODULE WITH_SOABI ${RUNTIME_SOURCES})
 set_target_properties(_runtime PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0 CXX_STANDARD 17 CXX_VISIBILITY_PRESET hidden)
-target_include_directories(_runtime PRIVATE include plugins/cpu/jitcu_cpu/cuda_include)
+target_include_directories(_runtime PRIVATE include plugins/cpu/jitcu_cpu/emulator/cuda_include)
 # It leaves stacks by its own means, which a fortified longjmp and a shadow stack would refuse.
 target_compile_options(_runtime PRIVATE -O2 -Wall -fno-plt -U_FORTIFY_SOURCE)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")

@@ -8,7 +8,7 @@ import torch
 from emulated import HERE, MATRIX, device_of, emulated, load
 
 import jitcu
-from jitcu_cpu.rewrite import rewrite
+from jitcu_cpu.emulator.rewrite import rewrite
 
 INDEX = "blockIdx.x * blockDim.x + threadIdx.x"
 GUARD = f"int i = {INDEX}; if (i < n)"

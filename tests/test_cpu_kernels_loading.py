@@ -15,7 +15,7 @@ from support import ROOT, cached, run_python
 import jitcu
 from jitcu.profiler import TraceSession
 from jitcu_core._load.pipeline import obtain, prepare
-from jitcu_cpu.rewrite import rewrite
+from jitcu_cpu.emulator.rewrite import rewrite
 
 SET = "__global__ void set(int* x) { x[blockIdx.x * blockDim.x + threadIdx.x] = VALUE; }"
 
@@ -267,9 +267,9 @@ def test_the_other_fiber_switches(target, tmp_path, monkeypatch):
         runner = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"]
         if not (shutil.which(compiler) and shutil.which(runner[0])):
             pytest.skip("needs g++-aarch64-linux-gnu and qemu-user")
-    runtime, program = ROOT / "plugins/cpu/runtime", tmp_path / "standalone"
+    runtime, program = ROOT / "plugins/cpu/native", tmp_path / "standalone"
     parts = [f"-include{path}" for path in sorted(runtime.glob("*.cpp")) if path.stem != "module"]
-    folders = [runtime, ROOT / "include", ROOT / "plugins/cpu/jitcu_cpu/cuda_include"]
+    folders = [runtime, ROOT / "include", ROOT / "plugins/cpu/jitcu_cpu/emulator/cuda_include"]
     command = [compiler, "-std=c++17", "-O2", "-pthread", *flags, *(f"-I{f}" for f in folders)]
     subprocess.run([*command, *parts, HERE / "standalone.cpp", "-o", program, "-ldl"], check=True)
     source = """

@@ -8,7 +8,7 @@ from types import MappingProxyType
 from typing import Any
 
 from jitcu_core import Backend, Binary, Device, ElementType, JitcuError, Status
-from jitcu_cpu.launcher import CpuLauncher
+from jitcu_cpu.emulator.launcher import CpuLauncher
 from jitcu_cpu.processor import describe_processor
 
 _DLPACK_CPU, _DLPACK_PINNED = 1, 3

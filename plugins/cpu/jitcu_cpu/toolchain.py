@@ -20,7 +20,7 @@ from jitcu_core import (
     inspect_driver,
     program_identity,
 )
-from jitcu_cpu import emulation
+from jitcu_cpu.emulator import plan as emulation
 
 _NAMES = ("g++", "clang++", "c++")
 _DRAFT_NAMES = {23: "2b", 26: "2c"}  # which older compilers need, and newer ones still take

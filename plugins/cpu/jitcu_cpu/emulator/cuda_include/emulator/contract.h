@@ -1,4 +1,4 @@
-// What a library of emulated kernels and the runtime (plugins/cpu/runtime) agree on.
+// What a library of emulated kernels and the runtime (plugins/cpu/native) agree on.
 // Bundles store this layout, so a change needs a new version and a reader for the old one.
 #ifndef JITCU_EMULATOR_CONTRACT_H
 #define JITCU_EMULATOR_CONTRACT_H

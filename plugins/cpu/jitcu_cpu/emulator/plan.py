@@ -65,7 +65,7 @@ _FIXES = (
 
 def plan(job: Job, flags: Sequence[str], preprocessor_flags: Sequence[str]) -> Plan:
     """The flags are those of any C++ unit."""
-    from jitcu_cpu import rewrite, sweeps
+    from jitcu_cpu.emulator import rewrite, sweeps
 
     seed, arch = job.settings["shuffle_seed"], job.settings["emulated_arch"]
     if not -1 <= seed < 1 << 63:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from jitcu_cpu.sweeps import Sweep, find_sweeps
+from jitcu_cpu.emulator.sweeps import Sweep, find_sweeps
 
 _MARKER = re.compile(r'^# (\d+) "((?:\\.|[^"\\\n])*)"([ \d]*)\n', re.M)
 _TOKEN = re.compile(
