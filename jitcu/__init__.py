@@ -4,9 +4,7 @@
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from jitcu._backends import BackendStatus, backends
-    from jitcu._bundles import export, load_bundle
-    from jitcu._kernels import load_kernels
-    from jitcu._ops import build_info, load_ops
+    from jitcu._loaders import build_info, export, load_bundle, load_kernels, load_ops
     from jitcu._options import CompileOptions
     from jitcu._torch_op import torch_op
     from jitcu._tuning.config import Config, Trial
@@ -53,11 +51,11 @@ __all__ = [
 _HOMES = {
     "BackendStatus": "jitcu._backends",
     "backends": "jitcu._backends",
-    "export": "jitcu._bundles",
-    "load_bundle": "jitcu._bundles",
-    "build_info": "jitcu._ops",
-    "load_kernels": "jitcu._kernels",
-    "load_ops": "jitcu._ops",
+    "export": "jitcu._loaders",
+    "load_bundle": "jitcu._loaders",
+    "build_info": "jitcu._loaders",
+    "load_kernels": "jitcu._loaders",
+    "load_ops": "jitcu._loaders",
     "CompileOptions": "jitcu._options",
     "torch_op": "jitcu._torch_op",
     "Config": "jitcu._tuning.config",

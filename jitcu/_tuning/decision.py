@@ -18,7 +18,7 @@ from jitcu._tuning.config import (
     ranked,
 )
 from jitcu._tuning.ranks import Ranks
-from jitcu._tuning.records import Record
+from jitcu._tuning.records import StoredWinner
 from jitcu._tuning.search import CrashError, Search, Settings
 from jitcu_core import JitcuError, KernelError
 from jitcu_core._system import Reporter, log
@@ -37,7 +37,7 @@ class Tuning:
         return bool(self.prune and call.applied(self.prune)(**config.kwargs))
 
 
-def decide(tuning: Tuning, call: Call, record: Record) -> list[Trial]:
+def decide(tuning: Tuning, call: Call, record: StoredWinner) -> list[Trial]:
     """The trials, the winner first. With a group, every rank comes here together."""
     ranks, reporter = Ranks(tuning.group), Reporter(call.name, tuning.settings.verbose)
     capturing = call.place.backend.is_capturing()
@@ -87,7 +87,7 @@ def _unpruned(tuning: Tuning, call: Call, ranks: Ranks) -> list[Config]:
 def _search(
     tuning: Tuning,
     call: Call,
-    record: Record,
+    record: StoredWinner,
     ranks: Ranks,
     configs: list[Config],
     earlier: list[Trial],

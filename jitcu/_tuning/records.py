@@ -6,7 +6,7 @@ from typing import Any
 from jitcu._tuning.calls import Call
 from jitcu._tuning.config import CRASHED, TIMED, Config, Trial
 from jitcu._tuning.keys import kind_of, text_of
-from jitcu._tuning.store import Entry, Store
+from jitcu._tuning.store import FileEntry, Store
 from jitcu_core._system import digest_of
 
 _SUBJECT = ("function", "device", "key")
@@ -19,10 +19,10 @@ def digest(data: Any) -> str:
     return digest_of(text_of(data).encode())[:16]
 
 
-class Record:
+class StoredWinner:
     """`identity` has the members that tell its entry from all others."""
 
-    def __init__(self, store: Store, identity: Entry, configs: Sequence[Config]) -> None:
+    def __init__(self, store: Store, identity: FileEntry, configs: Sequence[Config]) -> None:
         self._store, self._identity = store, identity
         self._configs = {config._text: config for config in configs}
         self._known_loads: list[list[str]] = []
@@ -64,7 +64,7 @@ class Record:
             for trial in trials
         ]
 
-        def change(entries: list[Entry]) -> list[Entry]:
+        def change(entries: list[FileEntry]) -> list[FileEntry]:
             old = next((entry for entry in entries if self._agrees(entry, _IDENTITY)), {})
             new = self._identity | {"winner": winner and winner._json, "builds": {}}
             if winner:
@@ -91,7 +91,7 @@ class Record:
             ]
         )
 
-    def _stands(self, entry: Entry, call: Call, winner: Config) -> bool:
+    def _stands(self, entry: FileEntry, call: Call, winner: Config) -> bool:
         try:
             now = set(call.build(winner).loads)
         except Exception:  # the search meets it again, and records it
@@ -105,7 +105,7 @@ class Record:
         self._known_loads = [sorted(now), *builds.values()]
         return True
 
-    def _agrees(self, entry: Entry, members: Sequence[str]) -> bool:
+    def _agrees(self, entry: FileEntry, members: Sequence[str]) -> bool:
         return all(entry[member] == self._identity[member] for member in members)
 
     def _config(self, data: Any) -> Config | None:

@@ -10,7 +10,7 @@ from typing import Any
 
 from jitcu_core._system import file_lock, unique_id, write_atomically
 
-Entry = dict[str, Any]
+FileEntry = dict[str, Any]
 
 _FORMAT, _VERSION = "jitcu-tuning", 1
 _PATIENCE_S, _ATTEMPTS = 30, 5
@@ -41,9 +41,9 @@ class Store:
     def __init__(self, path: str) -> None:
         self.path = os.path.realpath(path)  # so that a link stays one
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[FileEntry]:
         try:
-            entries: list[Entry] = self._read()["entries"]
+            entries: list[FileEntry] = self._read()["entries"]
         except _DamagedError:
             self.update(lambda entries: entries)
             return []
@@ -52,7 +52,7 @@ class Store:
             return []
         return entries
 
-    def update(self, change: Callable[[list[Entry]], list[Entry]]) -> None:
+    def update(self, change: Callable[[list[FileEntry]], list[FileEntry]]) -> None:
         """`change` must leave what it has already changed as it is."""
         try:
             os.makedirs(os.path.dirname(self.path), exist_ok=True)

@@ -20,7 +20,7 @@ from jitcu._tuning import keys
 from jitcu._tuning.calls import Call, Parameters
 from jitcu._tuning.config import Config, Trial
 from jitcu._tuning.decision import Tuning, decide
-from jitcu._tuning.records import Record, digest
+from jitcu._tuning.records import StoredWinner, digest
 from jitcu._tuning.search import Settings
 from jitcu._tuning.store import Store
 from jitcu_core import JitcuError, _native
@@ -96,7 +96,7 @@ class _Options:
 
 class _Decided(NamedTuple):
     trials: list[Trial]  # the winner first
-    record: Record
+    record: StoredWinner
 
 
 class Tuned(_native.Selector):
@@ -231,7 +231,7 @@ class Tuned(_native.Selector):
                 "configs": self._configs_digest,
             }
             if (text := keys.text_of(identity)) not in self._decided:
-                record = Record(self._store(), identity, self._tuning.configs)
+                record = StoredWinner(self._store(), identity, self._tuning.configs)
                 self._decided[text] = _Decided(decide(self._tuning, call, record), record)
                 self._candidate(call, self._decided[text])  # while the winner is still built
         return self._decided[text]

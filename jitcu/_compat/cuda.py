@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from jitcu.core._common import lone_text, take_functions
+from jitcu._compat.arguments import lone_text, take_functions
 from jitcu_core import CommonOptions
 from jitcu_core._cache import file_label, writable_root
 from jitcu_core._call import Library, bind

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from jitcu.core._common import lone_text, take_functions
+from jitcu._compat.arguments import lone_text, take_functions
 from jitcu_core import CommonOptions
 from jitcu_core._call import Library, bind
 from jitcu_core._interface import flag_list

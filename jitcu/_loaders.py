@@ -1,0 +1,149 @@
+"""The public loaders, which are thin fronts on the core's one pipeline."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+
+from jitcu_core import CommonOptions
+from jitcu_core._call import Kernels, Library, bind, bind_kernels
+from jitcu_core._load import BuildInfo, load_bundled, obtain, prepare, write_bundle
+from jitcu_core._request import ExternalLibs, PathLike, read_functions, read_kernel_names
+
+
+def load_ops(
+    name: str,
+    sources: PathLike | Sequence[PathLike] | Callable[..., object],
+    func_names: Iterable[str] | None = None,
+    func_params: Iterable[str] | None = None,
+    *,
+    backend: str,
+    func_specs: Mapping[str, str] | None = None,
+    toolchain: str | None = None,
+    options: CommonOptions | str | None = None,
+    defines: Mapping[str, object] | None = None,
+    example_args: Sequence[object] | None = None,
+    arches: int | str | Iterable[int | str] | None = None,
+    external_libs: ExternalLibs = None,
+    extra_cflags: Iterable[str] | None = None,
+    extra_ldflags: Iterable[str] | None = None,
+    extra_include_paths: Iterable[PathLike] | None = None,
+    build_directory: PathLike | None = None,
+    force_recompile: bool = False,
+    verbose: bool = False,
+    strict: bool = True,
+    release_gil: bool = True,
+    **backend_options: object,
+) -> Library:
+    """Builds the sources, or finds them built, and returns their functions.
+
+    A source is a file if it is a path object or a one-line string with a source suffix, and text
+    otherwise. Each function is `extern "C" R fn(jc::Stream, args...)`; the stream is passed for
+    you, and every argument is checked against the C++ signature.
+
+        lib = load_ops("ops", 'extern "C" int twice(void*, int x) { return 2 * x; }', backend="cpu")
+        lib.twice(21)
+
+    Raises CompilationError, ToolchainNotFoundError or BackendUnavailableError, and TypeError or
+    ValueError for a bad argument. docs/loading.md describes each argument.
+    """
+    request = prepare(
+        name,
+        sources,
+        backend=backend,
+        functions=read_functions(func_names, func_params, func_specs),
+        toolchain=toolchain,
+        options=options,
+        defines=defines,
+        example_args=example_args,
+        arches=arches,
+        external_libs=external_libs,
+        extra_cflags=extra_cflags,
+        extra_ldflags=extra_ldflags,
+        extra_include_paths=extra_include_paths,
+        backend_options=backend_options,
+    )
+    loaded = obtain(
+        request, force=force_recompile, verbose=verbose, build_directory=build_directory
+    )
+    return bind(loaded, request.backend, strict, release_gil)
+
+
+def build_info(lib: Library) -> BuildInfo:
+    """How a library was built: its path, commands, log, kernels' resources and kept files."""
+    if not isinstance(lib, Library):
+        raise TypeError(f"build_info takes what load_ops returned, not {type(lib).__name__}.")
+    return lib._info
+
+
+def load_kernels(
+    name: str,
+    sources: PathLike | Sequence[PathLike] | Callable[..., object],
+    kernel_names: Iterable[str] | None = None,
+    *,
+    backend: str,
+    toolchain: str | None = None,
+    options: CommonOptions | str | None = None,
+    defines: Mapping[str, object] | None = None,
+    example_args: Sequence[object] | None = None,
+    arches: int | str | Iterable[int | str] | None = None,
+    external_libs: ExternalLibs = None,
+    extra_include_paths: Iterable[PathLike] | None = None,
+    force_recompile: bool = False,
+    verbose: bool = False,
+    strict: bool = True,
+    release_gil: bool = True,
+    **backend_options: object,
+) -> Kernels:
+    """Builds the sources' kernels, or finds them built, and returns them.
+
+        source = "__global__ void fill(float* x) { x[threadIdx.x] = 1; }"
+        mod = load_kernels("ops", source, backend="cuda")
+        mod.fill[1, 32](x)
+
+    `kernel_names` are C++ names, such as "scale<float, 128>"; without them, the kernels written
+    out in the sources are bound. The other arguments and the errors are those of `load_ops`.
+    docs/kernels.md describes launches.
+    """
+    for key in ("func_names", "extra_cflags", "extra_ldflags", "build_directory"):
+        if key in backend_options:
+            raise TypeError(f"{key} is an argument of load_ops, and load_kernels has none such.")
+    request = prepare(
+        name,
+        sources,
+        backend=backend,
+        launched=True,
+        functions=read_kernel_names(kernel_names),
+        toolchain=toolchain,
+        options=options,
+        defines=defines,
+        example_args=example_args,
+        arches=arches,
+        external_libs=external_libs,
+        extra_include_paths=extra_include_paths,
+        backend_options=backend_options,
+    )
+    loaded = obtain(request, force=force_recompile, verbose=verbose)
+    return bind_kernels(loaded, request.backend, strict, release_gil)
+
+
+def export(lib: Library, path: str | os.PathLike[str]) -> Path:
+    """Writes the library to one relocatable file, and returns its path."""
+    if not isinstance(lib, Library):
+        raise TypeError(f"export takes what load_ops returned, not {type(lib).__name__}.")
+    write_bundle(lib._entry, os.fspath(path))
+    return Path(path)
+
+
+def load_bundle(
+    path: str | os.PathLike[str], *, strict: bool | None = None, release_gil: bool = True
+) -> Library:
+    """Loads what `export` wrote, or raises a JitcuError that names what does not fit.
+
+    A bundle is native code: load only those that you trust. `strict` defaults to what the loader
+    that built it does, which is True for `load_ops`.
+    """
+    loaded, backend = load_bundled(os.fspath(path))
+    if strict is None:
+        strict = not loaded.entry.record.trust_specs
+    binder = bind_kernels if loaded.entry.record.launched else bind
+    return binder(loaded, backend, strict, release_gil)
