@@ -19,7 +19,7 @@ from harness import Result, Target, interleave, milliseconds
 
 import jitcu
 
-sys.path.append(str(Path(__file__).resolve().parent.parent / "tests"))
+sys.path.append(str(Path(__file__).resolve().parent.parent / "tests/helpers"))
 from tile_languages import bundles
 
 _LANGUAGES = {"cutile": ("cuTile", "cuda.tile"), "cutedsl": ("CuTe DSL", "cutlass")}

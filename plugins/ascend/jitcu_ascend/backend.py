@@ -12,7 +12,7 @@ from jitcu_core import Backend, BackendUnavailableError, Binary, Device, RawArra
 
 _UNPROVEN = (
     "This plugin has not run on hardware. To check it on an NPU, run in jitcu's source tree: "
-    "pytest --jitcu-backends=ascend tests/test_ascend_npu.py"
+    "pytest --jitcu-backends=ascend tests/plugins/ascend/test_ascend_npu.py"
 )
 # "aicore" and "host" are from the spelling `[host, aicore]`.
 _ON_HOST = frozenset({"__host__", "__host_aicore__", "host"})

@@ -1,4 +1,4 @@
-"""The Ascend plugin on an NPU:  pytest --jitcu-backends=ascend tests/test_ascend_npu.py
+"""The Ascend plugin on an NPU:  pytest --jitcu-backends=ascend tests/plugins/ascend/test_ascend_npu.py
 
 test_ascend_torch_npu.py runs these over a fake runtime too, so on the device they only copy.
 """

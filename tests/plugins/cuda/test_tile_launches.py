@@ -16,7 +16,7 @@ from jitcu_cuda.toolkit import find_tool
 
 pytestmark = pytest.mark.nvcc
 
-RUNTIME = ROOT / "tests/tile_languages/runtime.cpp"
+RUNTIME = ROOT / "tests/helpers/tile_languages/runtime.cpp"
 
 
 def parameter_sizes(lib):
@@ -55,7 +55,7 @@ def outcomes(nvrtc, tmp_path_factory):  # noqa: F811
             jitcu.export(lib, folder / f"{language}_{name}.jitcu")
             (folder / f"{language}_{name}.json").write_text(json.dumps(parameter_sizes(lib)))
         env = {"PATH": "", "JITCU_CACHE_DIR": folder / "cache"}
-        output = run_python(code, driver, ROOT / "tests", folder, language, env=env)
+        output = run_python(code, driver, ROOT / "tests/helpers", folder, language, env=env)
         return json.loads(re.search(r"^\{.*", output, re.M)[0])  # a failed assertion prints too
 
     return run

@@ -44,14 +44,14 @@ def passed(output):
 
 
 def test_the_device_tests_pass_with_the_task_queue_on(cann):
-    files = ["tests/ascend/on_fake_runtime.py", "tests/test_ascend_npu.py"]
+    files = ["tests/plugins/ascend/on_fake_runtime.py", "tests/plugins/ascend/test_ascend_npu.py"]
     # The rest of the conformance suite needs torch's own kernels, which the fake runtime lacks.
     suite = ["--pyargs", "jitcu.testing.conformance", "-k", "not TestDevice"]
     assert passed(python(*PYTEST, *files, *suite, env=cann)) >= 30
 
 
 def test_order_with_the_task_queue_off(cann):
-    tests = ["tests/test_ascend_npu.py", "-k", "queued_work"]
+    tests = ["tests/plugins/ascend/test_ascend_npu.py", "-k", "queued_work"]
     assert passed(python(*PYTEST, *tests, env={**cann, "TASK_QUEUE_ENABLE": "0"})) == 3
 
 

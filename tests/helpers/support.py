@@ -11,7 +11,7 @@ import pytest
 
 import jitcu
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 OPS = "#include <jitcu/ops.h>\nusing namespace jc;\n"
 # Without a GPU nvcc needs to be told a target. With one, the tests build for it.
 ARCHES = None if os.path.exists("/dev/nvidiactl") else ["90"]

@@ -30,6 +30,6 @@ def nvrtc():
 def build_mock_driver(nvrtc, folder):
     command = [need_program("g++"), "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1,-Bsymbolic"]
     command += [f"-I{path}" for path in nvrtc.identity]
-    source = ROOT / "tests/kernels/driver.cpp"
+    source = ROOT / "tests/helpers/kernels/driver.cpp"
     subprocess.run([*command, source, "-o", folder / "libcuda.so.1"], check=True)
     return folder / "libcuda.so.1"

@@ -59,7 +59,7 @@ open(f"{folder}/report{rank}", "w").write(json.dumps(report))
 def reports(tmp_path_factory):
     folder = tmp_path_factory.mktemp("ranks")
     (folder / "rank.py").write_text(RANK)
-    paths = ":".join(filter(None, [str(ROOT / "tests"), os.environ.get("PYTHONPATH")]))
+    paths = ":".join(filter(None, [str(ROOT / "tests/helpers"), os.environ.get("PYTHONPATH")]))
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
     local = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
     done = subprocess.run(

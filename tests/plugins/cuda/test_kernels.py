@@ -108,7 +108,7 @@ def test_named_kernels(toolchain):
 
 @both
 def test_every_feature_builds_and_reports_its_resources(toolchain):
-    mod = kernels(ROOT / "tests/kernels/features.cu", toolchain=toolchain, arches="90a")
+    mod = kernels(ROOT / "tests/helpers/kernels/features.cu", toolchain=toolchain, arches="90a")
     assert len(list(mod)) == 8 and "CUtensorMap_st map" in mod.tile.__doc__
     (reverse,) = (k for k in jitcu.build_info(mod).kernels if k.name.startswith("reverse"))
     assert (reverse.target, reverse.shared_bytes) == ("sm_90a", 1024) and reverse.registers

@@ -18,7 +18,7 @@ def outcomes(nvrtc, tmp_path_factory):  # noqa: F811
         from kernels.on_mock_driver import main
         main()
     """
-    return json.loads(run_python(code, driver, ROOT / "tests"))
+    return json.loads(run_python(code, driver, ROOT / "tests/helpers"))
 
 
 @pytest.mark.parametrize("name", [function.__name__ for function in SCENARIOS])

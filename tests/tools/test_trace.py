@@ -67,7 +67,7 @@ def lib():
 
 @pytest.fixture(scope="module")
 def gpu():
-    return cpu(ROOT / "tests/timelines/simulated.cpp", defines=ON, name="simulated")
+    return cpu(ROOT / "tests/helpers/timelines/simulated.cpp", defines=ON, name="simulated")
 
 
 def names_of(session):

@@ -1,6 +1,6 @@
 """Exports the kernels of the GPU tests and the benchmark, for a machine without their compilers.
 
-    python tests/tile_languages/bundles.py FOLDER [--arch 90a]
+    python tests/helpers/tile_languages/bundles.py FOLDER [--arch 90a]
 
 There, set JITCU_TEST_BUNDLES to the folder.
 """
@@ -36,8 +36,8 @@ if __name__ == "__main__":
     parser.add_argument("folder")
     parser.add_argument("--arch", default="90a")
     args = parser.parse_args()
-    root = Path(__file__).resolve().parents[2]
-    sys.path[:1] = [str(root / "tests"), str(root / "examples")]
+    root = Path(__file__).resolve().parents[3]
+    sys.path[:1] = [str(root / "tests/helpers"), str(root / "examples")]
     for language, names in NAMES.items():
         for each in names:
             lib = build(language, each, arches=args.arch)

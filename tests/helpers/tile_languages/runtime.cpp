@@ -1,4 +1,4 @@
-// The CUDA runtime's functions that a CuTe DSL export calls, on the mock driver of tests/kernels.
+// The CUDA runtime's functions that a CuTe DSL export calls, on the mock driver of tests/helpers/kernels.
 // The link puts them in place of the real ones with --wrap.
 #include <cuda.h>
 #include <cuda_runtime_api.h>

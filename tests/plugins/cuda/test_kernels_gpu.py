@@ -14,7 +14,7 @@ from jitcu_cuda import tensor_map
 
 pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("nvrtc")]
 
-FEATURES = ROOT / "tests/kernels/features.cu"
+FEATURES = ROOT / "tests/helpers/kernels/features.cu"
 SET = "__global__ void set(float* x) { x[threadIdx.x] = %d; }"
 
 

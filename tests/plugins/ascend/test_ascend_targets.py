@@ -120,7 +120,7 @@ def test_doctor_lists_the_places_and_the_command(no_cann, capsys):
     for part in ("ASCEND_TOOLKIT_HOME (unset)", "Ascend/cann (no bisheng)", "PATH (no bisheng)"):
         assert part in text
     assert "has not run on hardware" in text
-    assert "pytest --jitcu-backends=ascend tests/test_ascend_npu.py" in text
+    assert "pytest --jitcu-backends=ascend tests/plugins/ascend/test_ascend_npu.py" in text
 
 
 def test_versions(tmp_path):
