@@ -10,7 +10,9 @@ constexpr int A_BYTES = 128 * 64 * 2, STAGE_BYTES = 3 * A_BYTES;
 __device__ void wait_for(unsigned barrier, unsigned parity) {
   for (unsigned done = 0; !done;)
     asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
-                 : "=r"(done) : "r"(barrier), "r"(parity) : "memory");
+                 : "=r"(done)
+                 : "r"(barrier), "r"(parity)
+                 : "memory");
 }
 
 __device__ void arrive(unsigned barrier) {
@@ -18,9 +20,11 @@ __device__ void arrive(unsigned barrier) {
 }
 
 __device__ void start_copy(unsigned to, const CUtensorMap& from, int row, int column, unsigned barrier) {
-  asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
-               " [%0], [%1, {%2, %3}], [%4];"
-               ::"r"(to), "l"(&from), "r"(column), "r"(row), "r"(barrier) : "memory");
+  asm volatile(
+      "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      " [%0], [%1, {%2, %3}], [%4];" ::"r"(to),
+      "l"(&from), "r"(column), "r"(row), "r"(barrier)
+      : "memory");
 }
 
 // Tells the tensor cores of a tile: rows of 128 bytes, swizzled, with 1,024 bytes for every eight.
@@ -28,8 +32,7 @@ __device__ uint64_t describe(unsigned tile) { return 1ull << 62 | 64ull << 32 | 
 
 #define FOUR(i) "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3])
 #define SIXTEEN(i) FOUR(i), FOUR(i + 4), FOUR(i + 8), FOUR(i + 12)
-#define SUMS \
-  SIXTEEN(0), SIXTEEN(16), SIXTEEN(32), SIXTEEN(48), SIXTEEN(64), SIXTEEN(80), SIXTEEN(96), SIXTEEN(112)
+#define SUMS SIXTEEN(0), SIXTEEN(16), SIXTEEN(32), SIXTEEN(48), SIXTEEN(64), SIXTEEN(80), SIXTEEN(96), SIXTEEN(112)
 
 __device__ void start_multiply(float (&sums)[128], unsigned a, unsigned b) {
   asm volatile(
@@ -42,14 +45,15 @@ __device__ void start_multiply(float (&sums)[128], unsigned a, unsigned b) {
       " %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, %112,"
       " %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127},"
       " %128, %129, 1, 1, 1, 0, 0;"
-      : SUMS : "l"(describe(a)), "l"(describe(b)));
+      : SUMS
+      : "l"(describe(a)), "l"(describe(b)));
 }
 
 // A block of 288 threads makes tiles of 128 x 256 results until none is left, so any grid will do.
 // It takes STAGES * (STAGE_BYTES + 16) bytes of shared memory.
 __global__ void __launch_bounds__(288, 1)
-    matmul(float* c, const __grid_constant__ CUtensorMap a, const __grid_constant__ CUtensorMap b,
-           int m, int n, int k, jc::TraceBuffer* trace) {
+    matmul(float* c, const __grid_constant__ CUtensorMap a, const __grid_constant__ CUtensorMap b, int m, int n, int k,
+           jc::TraceBuffer* trace) {
   jc::Tracer tracer(trace);
   extern __shared__ __align__(1024) char tiles[];
   const unsigned shared = __cvta_generic_to_shared(tiles);
@@ -75,8 +79,8 @@ __global__ void __launch_bounds__(288, 1)
         }
         JITCU_TRACE_SCOPE(tracer, "load");
         if (lane == 0) {
-          asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;"
-                       ::"r"(filled + 8 * at), "n"(STAGE_BYTES) : "memory");
+          asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(filled + 8 * at), "n"(STAGE_BYTES)
+                       : "memory");
           start_copy(stage, a, top, column, filled + 8 * at);
           start_copy(stage + A_BYTES, b, left, column, filled + 8 * at);
         }

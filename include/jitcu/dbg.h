@@ -55,7 +55,9 @@ struct Printer_ {
   }
 
   template <class Value_>
-  auto show_(const Value_& value_, Try_<4>) -> decltype(void(out_ << value_)) { out_ << value_; }
+  auto show_(const Value_& value_, Try_<4>) -> decltype(void(out_ << value_)) {
+    out_ << value_;
+  }
 
   template <class Value_>
   auto show_(const Value_& value_, Try_<3>) -> decltype(void(std::begin(value_))) {
@@ -69,8 +71,7 @@ struct Printer_ {
   auto show_(const Value_& value_, Try_<2>) -> decltype(void(std::tuple_size<Value_>::value)) {
     [[maybe_unused]] const char* gap_ = "";
     out_ << '{';
-    std::apply([&](const auto&... item_) { ((out_ << gap_, print_(item_), gap_ = ", "), ...); },
-               value_);
+    std::apply([&](const auto&... item_) { ((out_ << gap_, print_(item_), gap_ = ", "), ...); }, value_);
     out_ << '}';
   }
 
@@ -121,8 +122,7 @@ struct Inspected_ {
   Inspected_(Values_&&... given_) : values_(std::forward<Values_>(given_)...) {}
 
   decltype(auto) report_([[maybe_unused]] std::string_view file_, [[maybe_unused]] int line_,
-                         [[maybe_unused]] const char* function_,
-                         [[maybe_unused]] std::string_view text_) {
+                         [[maybe_unused]] const char* function_, [[maybe_unused]] std::string_view text_) {
 #ifndef DBG_MACRO_DISABLE
     auto names_ = split_expressions_(text_, false);
     if (names_.size() != sizeof...(Values_)) names_ = split_expressions_(text_, true);
@@ -130,16 +130,13 @@ struct Inspected_ {
     Printer_ printer_;
     auto name_ = names_.begin();
     const auto line_for_ = [&](const auto& value_, std::string_view type_) {
-      printer_.out_ << '[' << file_.substr(file_.rfind('/') + 1) << ':' << line_ << " ("
-                    << function_ << ")] " << *name_++ << " = ";
+      printer_.out_ << '[' << file_.substr(file_.rfind('/') + 1) << ':' << line_ << " (" << function_ << ")] "
+                    << *name_++ << " = ";
       printer_.print_(value_);
       printer_.out_ << " (" << type_ << ")\n";
     };
-    std::apply(
-        [&](const auto&... value_) {
-          (line_for_(value_, type_name_<std::remove_reference_t<Values_>>()), ...);
-        },
-        values_);
+    std::apply([&](const auto&... value_) { (line_for_(value_, type_name_<std::remove_reference_t<Values_>>()), ...); },
+               values_);
     std::fputs(printer_.out_.str().c_str(), stderr);  // one write, so threads do not interleave
 #endif
     return std::get<sizeof...(Values_) - 1>(std::move(values_));
@@ -150,7 +147,6 @@ Inspected_(Values_&&...) -> Inspected_<Values_...>;
 
 }  // namespace jitcu_detail
 
-#define dbg(...) \
-  (::jitcu_detail::Inspected_{__VA_ARGS__}.report_(__FILE__, __LINE__, __func__, #__VA_ARGS__))
+#define dbg(...) (::jitcu_detail::Inspected_{__VA_ARGS__}.report_(__FILE__, __LINE__, __func__, #__VA_ARGS__))
 
 #endif

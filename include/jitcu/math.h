@@ -99,15 +99,18 @@ JITCU_MATH_ Value_ apply_(const Value_& value_) {
   } else if constexpr (__is_class(Value_) && has_float_<Value_> && sizeof(Value_) <= 4) {
     return narrow_(Function_{}, value_);
   } else {
-    static_assert(sizeof(Value_) == 0, "jc::math takes floating-point numbers and small arrays of "
-                                       "them. Convert an integer with float(x). For a built-in "
-                                       "array, call f(out, in).");
+    static_assert(sizeof(Value_) == 0,
+                  "jc::math takes floating-point numbers and small arrays of "
+                  "them. Convert an integer with float(x). For a built-in "
+                  "array, call f(out, in).");
     return value_;
   }
 }
 
 template <class Function_, class Item_>
-JITCU_MATH_ void apply_(Item_& out_, const Item_& in_) { out_ = apply_<Function_>(in_); }
+JITCU_MATH_ void apply_(Item_& out_, const Item_& in_) {
+  out_ = apply_<Function_>(in_);
+}
 
 template <class Function_, class Item_, int Count_>
 JITCU_MATH_ void apply_(Item_ (&out_)[Count_], const Item_ (&in_)[Count_]) {
@@ -124,7 +127,7 @@ JITCU_MATH_ void apply_(Item_ (&out_)[Count_], const Item_ (&in_)[Count_]) {
     return ::jitcu_detail::helpers_::apply_<::jitcu_detail::helpers_::struct_>(value_); \
   }                                                                                     \
   template <class Item_, int Count_>                                                    \
-  JITCU_MATH_ void name_(Item_ (&out_)[Count_], const Item_ (&in_)[Count_]) {           \
+  JITCU_MATH_ void name_(Item_(&out_)[Count_], const Item_(&in_)[Count_]) {             \
     ::jitcu_detail::helpers_::apply_<::jitcu_detail::helpers_::struct_>(out_, in_);     \
   }
 

@@ -19,12 +19,12 @@
 // Throws unless the condition holds; Python sees a KernelError. The other arguments are joined
 // into the message: strings, numbers, pointers and dtypes.
 #ifndef JITCU_CHECK  // utils.h has a version that also takes whatever a std::ostream does
-#define JITCU_CHECK(condition_, ...)                                                       \
-  {                                                                                        \
-    if (!(condition_))                                                                     \
-      ::jitcu_detail::throw_(#condition_ " CHECK FAILED at ", __func__,                    \
-                             ", " __FILE__ ":" JITCU_EXPANDED_TEXT_(__LINE__),             \
-                             sizeof("" #__VA_ARGS__) > 1 ? ", " : "", ##__VA_ARGS__);      \
+#define JITCU_CHECK(condition_, ...)                                                  \
+  {                                                                                   \
+    if (!(condition_))                                                                \
+      ::jitcu_detail::throw_(#condition_ " CHECK FAILED at ", __func__,               \
+                             ", " __FILE__ ":" JITCU_EXPANDED_TEXT_(__LINE__),        \
+                             sizeof("" #__VA_ARGS__) > 1 ? ", " : "", ##__VA_ARGS__); \
   }
 #endif
 
@@ -73,9 +73,7 @@ struct View {
 
   // A negative dimension counts from the end.
   JITCU_HOST_DEVICE int64_t size(int dim_) const { return shape[dim_ < 0 ? dim_ + Rank_ : dim_]; }
-  JITCU_HOST_DEVICE int64_t stride(int dim_) const {
-    return strides[dim_ < 0 ? dim_ + Rank_ : dim_];
-  }
+  JITCU_HOST_DEVICE int64_t stride(int dim_) const { return strides[dim_ < 0 ? dim_ + Rank_ : dim_]; }
 
   JITCU_HOST_DEVICE int64_t numel() const {
     int64_t count_ = 1;

@@ -16,7 +16,8 @@
 
 // The toolchain adds the flag to a source that names this header or JITCU_LAMBDA.
 #ifndef __CUDACC_EXTENDED_LAMBDA__
-#error "When only a header includes jitcu/parallel.h, include it in the source too, or pass extra_cuda_cflags=['--extended-lambda']."
+#error \
+    "When only a header includes jitcu/parallel.h, include it in the source too, or pass extra_cuda_cflags=['--extended-lambda']."
 #endif
 
 #define JITCU_LAMBDA [=] __device__
@@ -76,8 +77,7 @@ JITCU_RANGE_(avx512_, __flatten__, __target__("avx512f,avx512vl,avx512bw,avx512d
 template <class Body_>
 Range_ widest_() {
 #ifdef __x86_64__
-  if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
-      __builtin_cpu_supports("avx512dq"))
+  if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq"))
     return avx512_<Body_>;
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return avx2_<Body_>;
 #endif

@@ -48,8 +48,7 @@ JITCU_HOST_DEVICE void item_(const Value_& value_) {
       printf(Padded_ ? " %6lld" : "%lld", static_cast<long long>(value_));
     else if constexpr (Value_(1) / Value_(2) == 0)
       printf(Padded_ ? " %6llu" : "%llu", static_cast<unsigned long long>(value_));
-    else
-      printf(Padded_ ? " %10.5g" : sizeof(Value_) > 4 ? "%.16g" : "%.7g", double(value_));
+    else printf(Padded_ ? " %10.5g" : sizeof(Value_) > 4 ? "%.16g" : "%.7g", double(value_));
   } else if constexpr (is_proxy_<Value_>) {  // for an item of fewer than 8 bits
     item_<Padded_>(value_.get());
   } else if constexpr (has_float_<Value_> && !__is_empty(Value_)) {  // half and its kin
@@ -58,21 +57,21 @@ JITCU_HOST_DEVICE void item_(const Value_& value_) {
     if constexpr (Padded_) printf(" ");
     print(value_);
   } else {
-    static_assert(sizeof(Value_) == 0, "jc::print_from takes a number, a string, a pointer, a "
-                                       "small array, a View, or a value of CuTe's");
+    static_assert(sizeof(Value_) == 0,
+                  "jc::print_from takes a number, a string, a pointer, a "
+                  "small array, a View, or a value of CuTe's");
   }
 }
 
 // The index after this one, past the middle of a dimension that is cut short.
 JITCU_HOST_DEVICE inline int64_t next_(int64_t index_, int64_t count_, bool cut_) {
-  return cut_ && index_ + 1 == edge_items_ && count_ > 2 * edge_items_ ? count_ - edge_items_
-                                                                       : index_ + 1;
+  return cut_ && index_ + 1 == edge_items_ && count_ > 2 * edge_items_ ? count_ - edge_items_ : index_ + 1;
 }
 
 // The last dimension is a line, and the last two are a table. at_(offset) reads an item.
 template <int Dim_, int Rank_, class At_>
-JITCU_HOST_DEVICE void dims_(const At_& at_, const int64_t* shape_, const int64_t* strides_,
-                             int64_t* place_, int64_t offset_, bool cut_) {
+JITCU_HOST_DEVICE void dims_(const At_& at_, const int64_t* shape_, const int64_t* strides_, int64_t* place_,
+                             int64_t offset_, bool cut_) {
   if constexpr (Dim_ > 0 && Dim_ == Rank_ - 2) {
     printf("[");
     for (int dim_ = 0; dim_ < Dim_; ++dim_) printf("%lld, ", static_cast<long long>(place_[dim_]));

@@ -32,8 +32,8 @@ namespace jitcu_detail::trace_ {
 // From its low end, an event's word holds a type (2 bits), an id (10), the block and group (20) and
 // the timer's low half. After a pause so long that this half came round, the type is 3, and the 20
 // bits hold the real type and the count of whole rounds.
-JITCU_TRACE_INLINE_ uint64_t event_word_(uint32_t base_, uint32_t id_, uint32_t type_,
-                                         uint64_t previous_, uint64_t now_) {
+JITCU_TRACE_INLINE_ uint64_t event_word_(uint32_t base_, uint32_t id_, uint32_t type_, uint64_t previous_,
+                                         uint64_t now_) {
   const auto rounds_ = previous_ ? uint32_t((now_ - previous_) >> 32) : 0;
   const uint32_t rest_ = rounds_ ? rounds_ << 14 | type_ << 12 | 3 : base_ | type_;
   return now_ << 32 | (id_ & 1023) << 2 | rest_;
@@ -52,8 +52,8 @@ JITCU_TRACE_INLINE_ void write_event_(jc::profiler::ProfilerContext& context_, u
 namespace jc::profiler {
 
 // Of each group's threads, one passes true.
-JITCU_TRACE_INLINE_ ProfilerContext context_init(const ProfilerHostParams& params_, uint32_t group_,
-                                                 uint32_t groups_, bool writes_) {
+JITCU_TRACE_INLINE_ ProfilerContext context_init(const ProfilerHostParams& params_, uint32_t group_, uint32_t groups_,
+                                                 bool writes_) {
   using On_ = ::jitcu_detail::trace_::Platform_;
   const auto track_ = uint32_t(On_::block_()) * groups_ + group_;
   if (!params_.buffer) return {};
@@ -88,9 +88,7 @@ JITCU_TRACE_INLINE_ void event_instant(ProfilerContext& context_, Id_ id_) {
 
 namespace jc::profiler {
 
-JITCU_TRACE_INLINE_ ProfilerContext context_init(const ProfilerHostParams&, uint32_t, uint32_t, bool) {
-  return {};
-}
+JITCU_TRACE_INLINE_ ProfilerContext context_init(const ProfilerHostParams&, uint32_t, uint32_t, bool) { return {}; }
 template <class Id_>
 JITCU_TRACE_INLINE_ void event_start(ProfilerContext&, Id_) {}
 template <class Id_>

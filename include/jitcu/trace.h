@@ -14,8 +14,7 @@ namespace jc {
 // Room for the records of one block, in shared memory, or of one CPU thread.
 template <unsigned Records_>
 struct TraceRings {
-  static_assert(Records_ >= 32 && (Records_ & (Records_ - 1)) == 0,
-                "TraceRings takes a power of two, from 32 up");
+  static_assert(Records_ >= 32 && (Records_ & (Records_ - 1)) == 0, "TraceRings takes a power of two, from 32 up");
 #if JITCU_TRACING_
   jitcu_detail::trace_::Record_ records_[Records_];
   // One for each warp, and padding to whole KiB. Dynamic shared memory comes after the rings, and
@@ -37,8 +36,7 @@ class Tracer {
 #if JITCU_TRACE_IN_GRID_
   JITCU_TRACE_INLINE_ explicit Tracer(TraceBuffer* buffer_) : Tracer(buffer_, shared_()) {}
 #else
-  explicit Tracer(TraceBuffer* buffer_)
-      : own_(buffer_), ring_(buffer_, own_.records_, own_.size_, &own_.anchor_) {}
+  explicit Tracer(TraceBuffer* buffer_) : own_(buffer_), ring_(buffer_, own_.records_, own_.size_, &own_.anchor_) {}
 #endif
 
   Tracer(const Tracer&) = delete;
@@ -103,9 +101,7 @@ namespace jitcu_detail::trace_ {
 
 class Scope_ {
  public:
-  JITCU_TRACE_INLINE_ Scope_(jc::Tracer& of_, const char* text_) : tracer_(of_), name_(text_) {
-    tracer_.enter(name_);
-  }
+  JITCU_TRACE_INLINE_ Scope_(jc::Tracer& of_, const char* text_) : tracer_(of_), name_(text_) { tracer_.enter(name_); }
   JITCU_TRACE_INLINE_ ~Scope_() { tracer_.exit(name_); }
 
  private:

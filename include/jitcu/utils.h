@@ -46,43 +46,39 @@ namespace jc::utils {
 
 template <class Element_>
 JITCU_UTILS_FUNCTION_ void dump_rowmajor_matrix(const Element_* data_, int rows_, int cols_) {
-  jitcu_detail::print_grid_("rowmajor", rows_, cols_,
-                            [=](int row_, int col_) { return data_[row_ * cols_ + col_]; });
+  jitcu_detail::print_grid_("rowmajor", rows_, cols_, [=](int row_, int col_) { return data_[row_ * cols_ + col_]; });
 }
 
 }  // namespace jc::utils
 
-#define JITCU_CHECK_MSG(condition_, ...) \
-  ::jitcu_detail::join_(#condition_ " CHECK FAILED ", ##__VA_ARGS__)
+#define JITCU_CHECK_MSG(condition_, ...) ::jitcu_detail::join_(#condition_ " CHECK FAILED ", ##__VA_ARGS__)
 
 // The checks are blocks, not do-while loops: callers may leave out the closing semicolon.
 #undef JITCU_CHECK
-#define JITCU_CHECK(condition_, ...)                                                    \
-  {                                                                                     \
-    if (!(condition_))                                                                  \
-      throw ::std::runtime_error(::jitcu_detail::join_(                                 \
-          #condition_ " CHECK FAILED at ", __func__, ", " __FILE__ ":", __LINE__,       \
-          sizeof("" #__VA_ARGS__) > 1 ? ", " : "", ##__VA_ARGS__));                     \
+#define JITCU_CHECK(condition_, ...)                                                                                 \
+  {                                                                                                                  \
+    if (!(condition_))                                                                                               \
+      throw ::std::runtime_error(::jitcu_detail::join_(#condition_ " CHECK FAILED at ", __func__, ", " __FILE__ ":", \
+                                                       __LINE__,                                                     \
+                                                       sizeof("" #__VA_ARGS__) > 1 ? ", " : "", ##__VA_ARGS__));     \
   }
 
-#define CUDA_CHECK(...)                                                                 \
-  {                                                                                     \
-    const cudaError_t jitcu_status = (__VA_ARGS__);                                     \
-    JITCU_CHECK(jitcu_status == cudaSuccess, #__VA_ARGS__ ": ",                         \
-                cudaGetErrorString(jitcu_status))                                       \
+#define CUDA_CHECK(...)                                                                           \
+  {                                                                                               \
+    const cudaError_t jitcu_status = (__VA_ARGS__);                                               \
+    JITCU_CHECK(jitcu_status == cudaSuccess, #__VA_ARGS__ ": ", cudaGetErrorString(jitcu_status)) \
   }
 
 #define CUDA_CHECK_KERNEL_LAUNCH() CUDA_CHECK(cudaGetLastError())
 
-#define CUTLASS_CHECK(...)                                                              \
-  {                                                                                     \
-    const ::cutlass::Status jitcu_status = (__VA_ARGS__);                               \
-    JITCU_CHECK(jitcu_status == ::cutlass::Status::kSuccess, #__VA_ARGS__ ": ",         \
-                ::cutlass::cutlassGetStatusString(jitcu_status))                        \
+#define CUTLASS_CHECK(...)                                                      \
+  {                                                                             \
+    const ::cutlass::Status jitcu_status = (__VA_ARGS__);                       \
+    JITCU_CHECK(jitcu_status == ::cutlass::Status::kSuccess, #__VA_ARGS__ ": ", \
+                ::cutlass::cutlassGetStatusString(jitcu_status))                \
   }
 
-#define CUTE_PRINT(...) \
-  (::cute::print(#__VA_ARGS__ ": "), ::cute::print(__VA_ARGS__), ::cute::print("\n"))
+#define CUTE_PRINT(...) (::cute::print(#__VA_ARGS__ ": "), ::cute::print(__VA_ARGS__), ::cute::print("\n"))
 
 #endif
 
@@ -97,8 +93,7 @@ namespace jc::utils {
 template <class Tensor_>
 JITCU_UTILS_FUNCTION_ void dump_cute_matrix(const Tensor_& tensor_) {
   static_assert(Tensor_::rank == 2, "dump_cute_matrix takes a tensor of rank 2");
-  jitcu_detail::print_grid_("cute", int(cute::size<0>(tensor_)), int(cute::size<1>(tensor_)),
-                            tensor_);
+  jitcu_detail::print_grid_("cute", int(cute::size<0>(tensor_)), int(cute::size<1>(tensor_)), tensor_);
 }
 
 template <class Tensor_>
@@ -116,8 +111,7 @@ template <bool ColumnMajor_, int Rows_, int Cols_, class Mma_, class Fragment_>
 __device__ inline void store_Cregs_into_smem(const Mma_& mma_, const Fragment_& fragment_,
                                              typename Fragment_::value_type* shared_) {
   using Tile_ = cute::Layout<cute::Shape<cute::Int<Rows_>, cute::Int<Cols_>>,
-                             cute::Stride<cute::Int<ColumnMajor_ ? 1 : Cols_>,
-                                          cute::Int<ColumnMajor_ ? Rows_ : 1>>>;
+                             cute::Stride<cute::Int<ColumnMajor_ ? 1 : Cols_>, cute::Int<ColumnMajor_ ? Rows_ : 1>>>;
   auto tile_ = cute::make_tensor(cute::make_smem_ptr(shared_), Tile_{});
   auto mine_ = mma_.get_slice(threadIdx.x).partition_C(tile_);
   CUTE_UNROLL

@@ -4,8 +4,7 @@
 INLINE int check_device(Frame* frame, const Param* param, PyObject* object, const Array* array) {
   const Function* function = frame->function;
   const uint64_t bit = 1ull << array->device_type, own = function->runtime->device_types;
-  if (UNLIKELY(param->traits & ON_HOST))
-    return bit & DL_HOST_MEMORY ? 0 : refuse(frame, "not_on_host", object, array);
+  if (UNLIKELY(param->traits & ON_HOST)) return bit & DL_HOST_MEMORY ? 0 : refuse(frame, "not_on_host", object, array);
   if (UNLIKELY(function->strict && !(bit & own))) return refuse(frame, "device", object, array);
   if (bit & DL_HOST_MEMORY) return 0;
 
@@ -79,8 +78,7 @@ static NOINLINE int fill_list(Frame* frame, const Param* param, PyObject* object
   list->items = take(frame, list->count * sizeof(Tensor));
   if (!list->items) return -1;
   for (frame->item = 0; frame->item < list->count; ++frame->item)
-    if (fill_tensor(frame, param, PyTuple_GET_ITEM(items, frame->item), list->items + frame->item) < 0)
-      return -1;
+    if (fill_tensor(frame, param, PyTuple_GET_ITEM(items, frame->item), list->items + frame->item) < 0) return -1;
   frame->item = -1;
   return 0;
 }

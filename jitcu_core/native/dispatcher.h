@@ -20,8 +20,20 @@ enum { MAX_RANK = 64, DTYPE_COUNT = 22, NO_DTYPE = -1 };
 
 // These three mirror Kind and Trait in params.py and Via in arrays.py.
 enum Kind {
-  KIND_VOID, KIND_TENSOR, KIND_TENSOR_POINTER, KIND_VIEW, KIND_POINTER, KIND_LIST, KIND_SIGNED,
-  KIND_UNSIGNED, KIND_FLOAT, KIND_HALF, KIND_BFLOAT, KIND_BOOL, KIND_STRING, KIND_STRUCT
+  KIND_VOID,
+  KIND_TENSOR,
+  KIND_TENSOR_POINTER,
+  KIND_VIEW,
+  KIND_POINTER,
+  KIND_LIST,
+  KIND_SIGNED,
+  KIND_UNSIGNED,
+  KIND_FLOAT,
+  KIND_HALF,
+  KIND_BFLOAT,
+  KIND_BOOL,
+  KIND_STRING,
+  KIND_STRUCT
 };
 enum Trait { WRITTEN = 1, NULLABLE = 2, ON_HOST = 4, TAKES_ADDRESS = 8, LENIENT = 16 };
 enum Via { VIA_NONE, VIA_NUMPY, VIA_TORCH, VIA_DLPACK };
@@ -29,7 +41,7 @@ enum Via { VIA_NONE, VIA_NUMPY, VIA_TORCH, VIA_DLPACK };
 typedef struct {
   int kind, traits, rank;
   unsigned size, align;  // of a scalar, a struct or an array's element type
-  uint64_t dtypes;       // a bit per accepted dtype
+  uint64_t dtypes;  // a bit per accepted dtype
 } Param;
 
 // jc::Tensor and jc::TensorList.
@@ -67,7 +79,10 @@ typedef struct {
   PyObject_HEAD
   uint64_t device_types;  // a bit per DLPack device type
   PyObject *make_route, *routes, *switch_device, *numpy_dtype;
-  struct { PyTypeObject* type; const Route* route; } recent[2];
+  struct {
+    PyTypeObject* type;
+    const Route* route;
+  } recent[2];
 } Runtime;
 
 typedef struct {
@@ -82,8 +97,16 @@ typedef struct {
   Param result, params[];
 } Function;
 
-typedef struct Held { struct Held* next; PyObject* object; } Held;
-typedef struct Written { struct Written* next; PyObject* object; const Route* route; void* impl; } Written;
+typedef struct Held {
+  struct Held* next;
+  PyObject* object;
+} Held;
+typedef struct Written {
+  struct Written* next;
+  PyObject* object;
+  const Route* route;
+  void* impl;
+} Written;
 
 // One call's state. Scratch memory is on the stack until a call needs more than it has.
 typedef struct {
@@ -114,8 +137,6 @@ INLINE void* take(Frame* frame, size_t size) {
   return frame->free - size;
 }
 
-static const uint8_t ITEMSIZE[DTYPE_COUNT] = {8, 8, 8, 4, 4, 4, 2, 2, 2, 2, 1,
-                                              1, 1, 1, 1, 1, 1, 4, 8, 16, 1, 1};
+static const uint8_t ITEMSIZE[DTYPE_COUNT] = {8, 8, 8, 4, 4, 4, 2, 2, 2, 2, 1, 1, 1, 1, 1, 1, 1, 4, 8, 16, 1, 1};
 // A complex number is aligned as its parts are.
-static const uint8_t ALIGNMENT[DTYPE_COUNT] = {8, 8, 8, 4, 4, 4, 2, 2, 2, 2, 1,
-                                               1, 1, 1, 1, 1, 1, 2, 4, 8, 1, 1};
+static const uint8_t ALIGNMENT[DTYPE_COUNT] = {8, 8, 8, 4, 4, 4, 2, 2, 2, 2, 1, 1, 1, 1, 1, 1, 1, 2, 4, 8, 1, 1};

@@ -85,18 +85,16 @@ static COLD void raise_kernel_error(Frame* frame) {
 static COLD int refuse(Frame* frame, const char* reason, PyObject* object, const Array* array) {
   PyObject *type = NULL, *cause = NULL, *traceback = NULL;
   if (PyErr_Occurred()) {
-    if (!PyErr_ExceptionMatches(PyExc_Exception) || PyErr_ExceptionMatches(PyExc_MemoryError))
-      return -1;
+    if (!PyErr_ExceptionMatches(PyExc_Exception) || PyErr_ExceptionMatches(PyExc_MemoryError)) return -1;
     PyErr_Fetch(&type, &cause, &traceback);
     PyErr_NormalizeException(&type, &cause, &traceback);
     if (traceback) PyException_SetTraceback(cause, traceback);
   }
   const Array none = {.dtype = NO_DTYPE};
   if (!array) array = &none;
-  raise_error(PyObject_CallMethod(
-      frame->function->signature, "refusal", "snnOOii(ii)(ii)", reason, frame->index, frame->item,
-      object, cause ? cause : Py_None, array->dtype, array->ndim, array->device_type,
-      array->device_id, frame->device_type, frame->device_id));
+  raise_error(PyObject_CallMethod(frame->function->signature, "refusal", "snnOOii(ii)(ii)", reason, frame->index,
+                                  frame->item, object, cause ? cause : Py_None, array->dtype, array->ndim,
+                                  array->device_type, array->device_id, frame->device_type, frame->device_id));
   Py_XDECREF(type);
   Py_XDECREF(cause);
   Py_XDECREF(traceback);

@@ -85,8 +85,8 @@ done:
 static int parse_param(PyObject* source, Param* param) {
   unsigned long long dtypes;
   PyObject* spelling;
-  if (!PyArg_ParseTuple(source, "iiiIIKO", &param->kind, &param->traits, &param->rank, &param->size,
-                        &param->align, &dtypes, &spelling))
+  if (!PyArg_ParseTuple(source, "iiiIIKO", &param->kind, &param->traits, &param->rank, &param->size, &param->align,
+                        &dtypes, &spelling))
     return -1;
   param->dtypes = dtypes;
   return 0;
@@ -96,8 +96,8 @@ static PyObject* function_new(PyTypeObject* type, PyObject* args, PyObject* keyw
   PyObject *runtime, *signature, *result, *params;
   unsigned long long table, thunk, address;
   int strict, release_gil;
-  if (!PyArg_ParseTuple(args, "O!OOO!KKKpp", &RuntimeType, &runtime, &signature, &result,
-                        &PyTuple_Type, &params, &table, &thunk, &address, &strict, &release_gil))
+  if (!PyArg_ParseTuple(args, "O!OOO!KKKpp", &RuntimeType, &runtime, &signature, &result, &PyTuple_Type, &params,
+                        &table, &thunk, &address, &strict, &release_gil))
     return NULL;
   Function* function = (Function*)type->tp_alloc(type, PyTuple_GET_SIZE(params));
   if (!function) return NULL;
@@ -138,8 +138,7 @@ static PyMethodDef COPY_METHODS[] = {
     {"__copy__", copy_self, METH_VARARGS}, {"__deepcopy__", copy_self, METH_VARARGS}, {NULL}};
 
 static PyTypeObject FunctionType = {
-    PyVarObject_HEAD_INIT(NULL, 0)
-    .tp_name = "jitcu_core._native.Function",
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "jitcu_core._native.Function",
     .tp_basicsize = sizeof(Function),
     .tp_itemsize = sizeof(Param),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL,
@@ -149,11 +148,10 @@ static PyTypeObject FunctionType = {
     .tp_dealloc = (destructor)function_dealloc,
     .tp_repr = (reprfunc)function_repr,
     .tp_methods = COPY_METHODS,
-    .tp_getset = (PyGetSetDef[]){
-        {"__name__", (getter)signature_member, NULL, NULL, "name"},
-        {"__doc__", (getter)signature_member, NULL, NULL, "declaration"},
-        {"__signature__", (getter)signature_member, NULL, NULL, "python_signature"},
-        {"_signature", (getter)signature_member},
-        {"_strict", (getter)is_strict},
-        {NULL}},
+    .tp_getset = (PyGetSetDef[]){{"__name__", (getter)signature_member, NULL, NULL, "name"},
+                                 {"__doc__", (getter)signature_member, NULL, NULL, "declaration"},
+                                 {"__signature__", (getter)signature_member, NULL, NULL, "python_signature"},
+                                 {"_signature", (getter)signature_member},
+                                 {"_strict", (getter)is_strict},
+                                 {NULL}},
 };

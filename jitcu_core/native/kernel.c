@@ -57,11 +57,11 @@ INLINE int read_sizes(const Kernel* kernel, const char* what, PyObject* object, 
 }
 
 static COLD int recover(Frame* frame, const jitcu_launch* s, int status, int attempt) {
-  return hold(frame, PyObject_CallMethod(
-      frame->function->signature, "recover", "iii((LLL)(LLL)(LLL)LNN)", attempt, status, frame->call.device_,
-      s->grid_[0], s->grid_[1], s->grid_[2], s->block_[0], s->block_[1], s->block_[2], s->cluster_[0],
-      s->cluster_[1], s->cluster_[2], s->shared_bytes_, PyBool_FromLong(s->cooperative_),
-      PyBool_FromLong(s->pdl_)));
+  return hold(
+      frame, PyObject_CallMethod(frame->function->signature, "recover", "iii((LLL)(LLL)(LLL)LNN)", attempt, status,
+                                 frame->call.device_, s->grid_[0], s->grid_[1], s->grid_[2], s->block_[0], s->block_[1],
+                                 s->block_[2], s->cluster_[0], s->cluster_[1], s->cluster_[2], s->shared_bytes_,
+                                 PyBool_FromLong(s->cooperative_), PyBool_FromLong(s->pdl_)));
 }
 
 INLINE int start(Frame* frame, const Launch* launch, jitcu_launch* shape) {
@@ -136,8 +136,8 @@ static PyObject* kernel_configure(Kernel* kernel, PyObject* args, PyObject* keyw
   static char* names[] = {"grid", "block", "shared_bytes", "cluster", "cooperative", "pdl", "stream", NULL};
   PyObject *grid, *block, *shared_bytes = NULL, *cluster = Py_None, *stream = Py_None;
   int cooperative = 0, pdl = 0;
-  if (!PyArg_ParseTupleAndKeywords(args, keywords, "OO|O$OppO:configure", names, &grid, &block,
-                                   &shared_bytes, &cluster, &cooperative, &pdl, &stream))
+  if (!PyArg_ParseTupleAndKeywords(args, keywords, "OO|O$OppO:configure", names, &grid, &block, &shared_bytes, &cluster,
+                                   &cooperative, &pdl, &stream))
     return NULL;
   Launch* launch = make_launch(kernel, grid, block, shared_bytes);
   if (!launch) return NULL;
@@ -177,8 +177,7 @@ static PyObject* launch_repr(Launch* launch) {
 }
 
 static PyTypeObject LaunchType = {
-    PyVarObject_HEAD_INIT(NULL, 0)
-    .tp_name = "jitcu_core._native.Launch",
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "jitcu_core._native.Launch",
     .tp_basicsize = sizeof(Launch),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_HAVE_GC,
     .tp_vectorcall_offset = offsetof(Launch, vectorcall),
@@ -213,8 +212,7 @@ static PyObject* kernel_repr(Kernel* kernel) {
 }
 
 static PyTypeObject KernelType = {
-    PyVarObject_HEAD_INIT(NULL, 0)
-    .tp_name = "jitcu_core._native.Kernel",
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "jitcu_core._native.Kernel",
     .tp_basicsize = sizeof(Kernel),
     .tp_flags = Py_TPFLAGS_DEFAULT,
     .tp_new = kernel_new,
@@ -222,16 +220,15 @@ static PyTypeObject KernelType = {
     .tp_repr = (reprfunc)kernel_repr,
     .tp_call = (ternaryfunc)explain_usage,
     .tp_as_mapping = &(PyMappingMethods){.mp_subscript = (binaryfunc)kernel_subscript},
-    .tp_methods = (PyMethodDef[]){
-        {"configure", (PyCFunction)(void (*)(void))kernel_configure, METH_VARARGS | METH_KEYWORDS,
-         "configure($self, grid, block, shared_bytes=0, *, cluster=None, cooperative=False, pdl=False, "
-         "stream=None)\n--\n\nA launch of this kernel; call it with the kernel's arguments."},
-        {"__copy__", copy_self, METH_VARARGS},
-        {"__deepcopy__", copy_self, METH_VARARGS},
-        {NULL}},
-    .tp_getset = (PyGetSetDef[]){
-        {"__name__", (getter)kernel_member, NULL, NULL, "name"},
-        {"__doc__", (getter)kernel_member, NULL, NULL, "declaration"},
-        {"__signature__", (getter)kernel_member, NULL, NULL, "python_signature"},
-        {NULL}},
+    .tp_methods =
+        (PyMethodDef[]){{"configure", (PyCFunction)(void (*)(void))kernel_configure, METH_VARARGS | METH_KEYWORDS,
+                         "configure($self, grid, block, shared_bytes=0, *, cluster=None, cooperative=False, pdl=False, "
+                         "stream=None)\n--\n\nA launch of this kernel; call it with the kernel's arguments."},
+                        {"__copy__", copy_self, METH_VARARGS},
+                        {"__deepcopy__", copy_self, METH_VARARGS},
+                        {NULL}},
+    .tp_getset = (PyGetSetDef[]){{"__name__", (getter)kernel_member, NULL, NULL, "name"},
+                                 {"__doc__", (getter)kernel_member, NULL, NULL, "declaration"},
+                                 {"__signature__", (getter)kernel_member, NULL, NULL, "python_signature"},
+                                 {NULL}},
 };

@@ -44,14 +44,13 @@ static PyObject* describe(PyObject* module, PyObject* args) {
     return PyErr_Format(PyExc_OSError, "it has no function table of version %d", JITCU_ABI_VERSION);
   const jitcu_function* function = table->functions_ + index;
   int state = function->state_;
-  if (function->address_ && !belongs_to((void*)(uintptr_t)handle, (void*)function->address_))
-    state = JITCU_UNRESOLVED;
+  if (function->address_ && !belongs_to((void*)(uintptr_t)handle, (void*)function->address_)) state = JITCU_UNRESOLVED;
 
   PyObject* types = PyTuple_New(state == JITCU_FOUND ? function->arity_ + 1 : 0);
   for (Py_ssize_t i = 0; types && i < PyTuple_GET_SIZE(types); ++i) {
     const jitcu_type* type = function->types_ + i;
-    PyObject* item = Py_BuildValue("yIIiiii", type->name_, type->size_, type->align_,
-                                   type->category_, type->const_, type->form_, type->rank_);
+    PyObject* item = Py_BuildValue("yIIiiii", type->name_, type->size_, type->align_, type->category_, type->const_,
+                                   type->form_, type->rank_);
     if (item) PyTuple_SET_ITEM(types, i, item);
     else Py_CLEAR(types);
   }
@@ -63,7 +62,9 @@ static PyObject* describe(PyObject* module, PyObject* args) {
 typedef struct {
   PyObject_HEAD
   PyObject* functions;
-  struct Found { PyObject *name, *function; } recent[8];  // by the name's address
+  struct Found {
+    PyObject *name, *function;
+  } recent[8];  // by the name's address
 } Namespace;
 
 static PyObject* namespace_getattr(Namespace* self, PyObject* name) {
@@ -108,8 +109,7 @@ static void namespace_dealloc(Namespace* self) {
 }
 
 static PyTypeObject NamespaceType = {
-    PyVarObject_HEAD_INIT(NULL, 0)
-    .tp_name = "jitcu_core._native.Namespace",
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "jitcu_core._native.Namespace",
     .tp_basicsize = sizeof(Namespace),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
     .tp_new = PyType_GenericNew,

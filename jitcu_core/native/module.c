@@ -42,15 +42,14 @@ static PyModuleDef MODULE = {
     PyModuleDef_HEAD_INIT,
     .m_name = "jitcu_core._native",
     .m_size = -1,
-    .m_methods = (PyMethodDef[]){
-        {"open_library", open_library, METH_VARARGS},
-        {"find_symbol", find_symbol, METH_VARARGS},
-        {"describe", describe, METH_VARARGS},
-        {"set_torch_shim", set_torch_shim, METH_VARARGS},
-        {"stamp_files", stamp_files, METH_VARARGS},
-        {"by_key", by_key, METH_VARARGS},
-        {"real_path", real_path, METH_O},
-        {NULL}},
+    .m_methods = (PyMethodDef[]){{"open_library", open_library, METH_VARARGS},
+                                 {"find_symbol", find_symbol, METH_VARARGS},
+                                 {"describe", describe, METH_VARARGS},
+                                 {"set_torch_shim", set_torch_shim, METH_VARARGS},
+                                 {"stamp_files", stamp_files, METH_VARARGS},
+                                 {"by_key", by_key, METH_VARARGS},
+                                 {"real_path", real_path, METH_O},
+                                 {NULL}},
 };
 
 PyMODINIT_FUNC PyInit__native(void) {

@@ -25,11 +25,9 @@ static PyObject* make_route(Runtime* runtime, PyTypeObject* type) {
   unsigned long long native_stream;
   if (!route) {
     PyErr_NoMemory();
-  } else if (PyArg_ParseTuple(members, "iOOOOOKO", &route->via, &route->vet, &route->read,
-                              &route->export, &route->mark_written, &route->get_stream,
-                              &native_stream, &exchange)) {
-    PyObject** optional[] = {&route->vet, &route->read, &route->export, &route->mark_written,
-                             &route->get_stream};
+  } else if (PyArg_ParseTuple(members, "iOOOOOKO", &route->via, &route->vet, &route->read, &route->export,
+                              &route->mark_written, &route->get_stream, &native_stream, &exchange)) {
+    PyObject** optional[] = {&route->vet, &route->read, &route->export, &route->mark_written, &route->get_stream};
     for (size_t i = 0; i < sizeof optional / sizeof *optional; ++i)
       if (*optional[i] == Py_None) *optional[i] = NULL;
     route->native_stream = (int (*)(int32_t, void**))(uintptr_t)native_stream;
@@ -70,13 +68,14 @@ INLINE const Route* route_of(Runtime* runtime, PyTypeObject* type) {
 }
 
 static int dtype_from_dlpack(const DLTensor* tensor) {
-  static const struct { uint8_t code, bits, lanes; } KNOWN[DTYPE_COUNT] = {
-      {1, 64, 1}, {0, 64, 1}, {2, 64, 1}, {1, 32, 1}, {0, 32, 1},  {2, 32, 1}, {1, 16, 1}, {0, 16, 1},
-      {2, 16, 1}, {4, 16, 1}, {1, 8, 1},  {0, 8, 1},  {10, 8, 1},  {11, 8, 1}, {12, 8, 1}, {13, 8, 1},
-      {6, 8, 1},  {5, 32, 1}, {5, 64, 1}, {5, 128, 1}, {14, 8, 1}, {17, 4, 2}};
+  static const struct {
+    uint8_t code, bits, lanes;
+  } KNOWN[DTYPE_COUNT] = {{1, 64, 1}, {0, 64, 1},  {2, 64, 1}, {1, 32, 1}, {0, 32, 1}, {2, 32, 1},
+                          {1, 16, 1}, {0, 16, 1},  {2, 16, 1}, {4, 16, 1}, {1, 8, 1},  {0, 8, 1},
+                          {10, 8, 1}, {11, 8, 1},  {12, 8, 1}, {13, 8, 1}, {6, 8, 1},  {5, 32, 1},
+                          {5, 64, 1}, {5, 128, 1}, {14, 8, 1}, {17, 4, 2}};
   for (int dtype = 0; dtype < DTYPE_COUNT; ++dtype)
-    if (KNOWN[dtype].code == tensor->code && KNOWN[dtype].bits == tensor->bits &&
-        KNOWN[dtype].lanes == tensor->lanes)
+    if (KNOWN[dtype].code == tensor->code && KNOWN[dtype].bits == tensor->bits && KNOWN[dtype].lanes == tensor->lanes)
       return dtype;
   return NO_DTYPE;
 }
@@ -113,8 +112,7 @@ static int read_capsule(Frame* frame, PyObject* object, Array* array) {
   if (PyCapsule_IsValid(capsule, "dltensor"))
     return from_dltensor(frame, object, PyCapsule_GetPointer(capsule, "dltensor"), array);
   const DLVersioned* owned = PyCapsule_GetPointer(capsule, "dltensor_versioned");
-  if (owned && owned->major != 1)
-    PyErr_Format(PyExc_BufferError, "it uses DLPack version %u", owned->major);
+  if (owned && owned->major != 1) PyErr_Format(PyExc_BufferError, "it uses DLPack version %u", owned->major);
   if (PyErr_Occurred()) return refuse(frame, "unreadable", object, NULL);
   // Writes to a copy would be lost.
   array->read_only = owned->flags & (DL_READ_ONLY | DL_COPIED);
@@ -159,13 +157,11 @@ static int read_numpy(Frame* frame, PyObject* object, Array* array) {
   static const int8_t BUILT_IN[] = {16, 11, 10, 7,  6,  4,  3,  1,  0,  1,  0,  5,
                                     2,  -1, 18, 19, -1, -1, -1, -1, -1, -1, -1, 8};
   const NumpyArray* numpy = (NumpyArray*)object;
-  if (numpy->dtype->byteorder == (PY_LITTLE_ENDIAN ? '>' : '<'))
-    return refuse(frame, "byte_swapped", object, NULL);
+  if (numpy->dtype->byteorder == (PY_LITTLE_ENDIAN ? '>' : '<')) return refuse(frame, "byte_swapped", object, NULL);
   if ((unsigned)numpy->dtype->number < sizeof BUILT_IN) {
     array->dtype = BUILT_IN[numpy->dtype->number];
   } else {  // an extension's, such as ml_dtypes.bfloat16
-    PyObject* code = PyObject_CallOneArg(frame->function->runtime->numpy_dtype,
-                                         (PyObject*)numpy->dtype->scalar_type);
+    PyObject* code = PyObject_CallOneArg(frame->function->runtime->numpy_dtype, (PyObject*)numpy->dtype->scalar_type);
     if (hold(frame, code) < 0) return -1;
     array->dtype = (int)PyLong_AsLong(code);
   }
@@ -184,8 +180,8 @@ static int read_raw(Frame* frame, PyObject* object, PyObject* raw, Array* array)
   unsigned long long address;
   PyObject *shape, *strides, *dtype;
   int read_only;
-  if (!PyArg_ParseTuple(raw, "KO!O!Oiip", &address, &PyTuple_Type, &shape, &PyTuple_Type, &strides,
-                        &dtype, &array->device_type, &array->device_id, &read_only))
+  if (!PyArg_ParseTuple(raw, "KO!O!Oiip", &address, &PyTuple_Type, &shape, &PyTuple_Type, &strides, &dtype,
+                        &array->device_type, &array->device_id, &read_only))
     return refuse(frame, "unreadable", object, NULL);
   PyObject* code = PyObject_CallOneArg(frame->function->runtime->numpy_dtype, dtype);
   if (hold(frame, code) < 0) return -1;
@@ -245,8 +241,7 @@ static NOINLINE int read_general(Frame* frame, const Param* param, PyObject* obj
 INLINE int read_array(Frame* frame, const Param* param, PyObject* object, Array* array) {
   const Route* route = array->route = route_of(frame->function->runtime, Py_TYPE(object));
   if (UNLIKELY(!route)) return -1;
-  if (UNLIKELY(route->via != VIA_TORCH || route->read || !torch.shim))
-    return read_general(frame, param, object, array);
+  if (UNLIKELY(route->via != VIA_TORCH || route->read || !torch.shim)) return read_general(frame, param, object, array);
 
   void* impl = *(void**)((char*)object + torch.impl_offset);
   TorchTensor tensor;
@@ -304,8 +299,7 @@ INLINE int find_stream(Frame* frame) {
 static PyObject* runtime_new(PyTypeObject* type, PyObject* args, PyObject* keywords) {
   unsigned long long device_types;
   PyObject *make_route, *switch_device, *numpy_dtype;
-  if (!PyArg_ParseTuple(args, "KOOO", &device_types, &make_route, &switch_device, &numpy_dtype))
-    return NULL;
+  if (!PyArg_ParseTuple(args, "KOOO", &device_types, &make_route, &switch_device, &numpy_dtype)) return NULL;
   Runtime* runtime = (Runtime*)type->tp_alloc(type, 0);
   if (!runtime) return NULL;
   runtime->device_types = device_types;
@@ -326,8 +320,7 @@ static void runtime_dealloc(Runtime* runtime) {
 }
 
 static PyTypeObject RuntimeType = {
-    PyVarObject_HEAD_INIT(NULL, 0)
-    .tp_name = "jitcu_core._native.Runtime",
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "jitcu_core._native.Runtime",
     .tp_basicsize = sizeof(Runtime),
     .tp_flags = Py_TPFLAGS_DEFAULT,
     .tp_new = runtime_new,

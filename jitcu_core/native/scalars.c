@@ -82,8 +82,7 @@ static int to_address(Frame* frame, PyObject* object, void** out) {
 static NOINLINE int to_double(Frame* frame, const Param* param, PyObject* object, double* out) {
   object = without_ctypes(frame, param, object);
   const PyNumberMethods* methods = Py_TYPE(object)->tp_as_number;
-  if (!methods || !(methods->nb_float || methods->nb_index) ||
-      (is_array_like(object) && !(param->traits & LENIENT)) ||
+  if (!methods || !(methods->nb_float || methods->nb_index) || (is_array_like(object) && !(param->traits & LENIENT)) ||
       // NumPy's complex scalars would drop their imaginary part.
       !strncmp(Py_TYPE(object)->tp_name, "numpy.c", 7))
     return refuse(frame, "type", object, NULL);
@@ -118,8 +117,8 @@ INLINE int to_real(Frame* frame, const Param* param, PyObject* object, void* out
 }
 
 static NOINLINE int to_bool(Frame* frame, const Param* param, PyObject* object, uint64_t* out) {
-  const bool accepted = PyBool_Check(object) || param->traits & LENIENT ||
-                        !strncmp(Py_TYPE(object)->tp_name, "numpy.bool", 10);
+  const bool accepted =
+      PyBool_Check(object) || param->traits & LENIENT || !strncmp(Py_TYPE(object)->tp_name, "numpy.bool", 10);
   const int truth = accepted ? PyObject_IsTrue(object) : -1;
   *out = truth;
   return truth < 0 ? refuse(frame, "type", object, NULL) : 0;

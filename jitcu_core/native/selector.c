@@ -46,16 +46,15 @@ static int add_argument(Selector* selector, Fingerprint* print, PyObject* object
   if (torch.shim && PyType_IsSubtype(type, selector->torch_type)) {
     TorchTensor t;
     if (torch.shim->read(*(void**)((char*)object + torch.impl_offset), 0, &t) &&
-        add_array(print, MARK_TORCH, t.scalar_type | t.device_type << 8 | (int64_t)t.device_id << 16,
-                  t.ndim, t.shape, t.strides))
+        add_array(print, MARK_TORCH, t.scalar_type | t.device_type << 8 | (int64_t)t.device_id << 16, t.ndim, t.shape,
+                  t.strides))
       return 0;
   } else if (type == selector->numpy_type) {
     const NumpyArray* array = (NumpyArray*)object;
     const NumpyDtype* dtype = array->dtype;
     // The other kinds, such as records, have more to them than a number.
-    if (memchr("biufc", dtype->kind, 5) &&
-        add_array(print, MARK_NUMPY, dtype->byteorder | (int64_t)dtype->number << 8, array->ndim,
-                  array->shape, array->strides))
+    if (memchr("biufc", dtype->kind, 5) && add_array(print, MARK_NUMPY, dtype->byteorder | (int64_t)dtype->number << 8,
+                                                     array->ndim, array->shape, array->strides))
       return 0;
   } else if (type == &PyLong_Type && has_room(print, 2)) {
     int overflow;
@@ -176,8 +175,7 @@ static void selector_dealloc(Selector* selector) {
 }
 
 static PyTypeObject SelectorType = {
-    PyVarObject_HEAD_INIT(NULL, 0)
-    .tp_name = "jitcu_core._native.Selector",
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "jitcu_core._native.Selector",
     .tp_basicsize = sizeof(Selector),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_HAVE_GC,
     .tp_vectorcall_offset = offsetof(Selector, vectorcall),

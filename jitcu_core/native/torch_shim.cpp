@@ -10,8 +10,7 @@ namespace {
 // The dispatch keys of a plain dense tensor. Any other key, future ones too, means the slow route.
 uint64_t plain_keys() {
   using namespace c10;
-  DispatchKeySet keys{DispatchKey::Dense, DispatchKey::ADInplaceOrView,
-                      DispatchKey::AutogradFunctionality};
+  DispatchKeySet keys{DispatchKey::Dense, DispatchKey::ADInplaceOrView, DispatchKey::AutogradFunctionality};
   for (uint8_t bit = 1; bit <= num_backends; ++bit)
     keys = keys | getAutocastRelatedKeySetFromBackend(static_cast<BackendComponent>(bit));
   return keys.raw_repr() | full_backend_mask;

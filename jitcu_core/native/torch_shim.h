@@ -7,7 +7,7 @@ typedef struct {
   const int64_t *shape, *strides;
   int32_t ndim, device_id;
   uint8_t scalar_type, device_type;  // torch's own numbering
-  uint8_t needs_grad;                // requires grad, in grad mode; set only for a written tensor
+  uint8_t needs_grad;  // requires grad, in grad mode; set only for a written tensor
 } TorchTensor;
 
 typedef struct {

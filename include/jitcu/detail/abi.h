@@ -13,9 +13,9 @@ enum jitcu_category {
   JITCU_UNSIGNED,
   JITCU_FLOAT,
   JITCU_CHAR,
-  JITCU_PLAIN,    // any other type that may be copied as bytes
-  JITCU_OBJECT,   // a type that may not
-  JITCU_OPAQUE,   // an incomplete type
+  JITCU_PLAIN,  // any other type that may be copied as bytes
+  JITCU_OBJECT,  // a type that may not
+  JITCU_OPAQUE,  // an incomplete type
   JITCU_POINTER,  // the inner level of a T**
   JITCU_TENSOR,
   JITCU_HOST_TENSOR,
@@ -35,9 +35,9 @@ typedef struct jitcu_type {
 
 typedef struct jitcu_call {
   void* stream_;
-  void** args_;       // args_[i] points at the bytes of argument i
+  void** args_;  // args_[i] points at the bytes of argument i
   long long result_;  // the result's bytes
-  int device_;        // the arrays' device index, or -1 if none is on the backend's device
+  int device_;  // the arrays' device index, or -1 if none is on the backend's device
   // Fails the call with a printf-style message. The first failure wins.
   void (*fail_)(struct jitcu_call*, const char*, ...);
 } jitcu_call;
@@ -47,7 +47,7 @@ typedef void (*jitcu_thunk)(jitcu_address, jitcu_call*);
 
 typedef struct jitcu_function {
   int state_;
-  int arity_;                // without the stream
+  int arity_;  // without the stream
   const jitcu_type* types_;  // the result, then the parameters
   jitcu_thunk thunk_;
   jitcu_address address_;  // null for a function that is bound by its spec

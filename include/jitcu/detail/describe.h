@@ -16,7 +16,9 @@ struct View;
 namespace jitcu_detail {
 
 template <class Type_>
-constexpr const char* spell_() { return __PRETTY_FUNCTION__; }
+constexpr const char* spell_() {
+  return __PRETTY_FUNCTION__;
+}
 
 // Kind_<T>: the category, size and alignment of an unqualified type.
 template <int Category_, unsigned Size_ = 0, unsigned Align_ = 1>
@@ -28,8 +30,8 @@ struct Facts_ {
 template <class Type_, class = void>
 struct Kind_ : Facts_<JITCU_OPAQUE> {};
 template <class Type_, bool = __is_enum(Type_)>
-struct Complete_ : Facts_<__is_trivially_copyable(Type_) ? JITCU_PLAIN : JITCU_OBJECT,
-                          sizeof(Type_), alignof(Type_)> {};
+struct Complete_ : Facts_<__is_trivially_copyable(Type_) ? JITCU_PLAIN : JITCU_OBJECT, sizeof(Type_), alignof(Type_)> {
+};
 template <class Type_>
 struct Complete_<Type_, true> : Kind_<__underlying_type(Type_)> {};
 template <class Type_>
@@ -38,8 +40,7 @@ struct Kind_<Type_, decltype(void(sizeof(Type_[1])))> : Complete_<Type_> {};
 #define JITCU_KIND_(type_, category_) \
   template <>                         \
   struct Kind_<type_> : Facts_<category_, sizeof(type_), alignof(type_)> {};
-#define JITCU_INTEGER_(type_) \
-  JITCU_KIND_(signed type_, JITCU_SIGNED) JITCU_KIND_(unsigned type_, JITCU_UNSIGNED)
+#define JITCU_INTEGER_(type_) JITCU_KIND_(signed type_, JITCU_SIGNED) JITCU_KIND_(unsigned type_, JITCU_UNSIGNED)
 JITCU_INTEGER_(char)
 JITCU_INTEGER_(short)
 JITCU_INTEGER_(int)
@@ -62,13 +63,17 @@ struct Described_ {
   }
 };
 template <class Type_>
-struct Element_ : Described_<Type_> { enum : int { const_ = 0 }; };
+struct Element_ : Described_<Type_> {
+  enum : int { const_ = 0 };
+};
 template <class Type_>
 struct Element_<Type_*> : Described_<Type_*, Facts_<JITCU_POINTER, sizeof(void*), alignof(void*)>> {
   enum : int { const_ = 0 };
 };
 template <class Type_>
-struct Element_<const Type_> : Element_<Type_> { enum : int { const_ = 1 }; };
+struct Element_<const Type_> : Element_<Type_> {
+  enum : int { const_ = 1 };
+};
 template <class Type_>
 struct Element_<volatile Type_> : Element_<Type_> {};
 template <class Type_>
@@ -77,9 +82,7 @@ struct Element_<const volatile Type_> : Element_<const Type_> {};
 template <class Type_, class Stored_, int Form_, int Rank_ = 0>
 struct Passed_ {
   using stored_ = Stored_;  // what args_[i] points at
-  static constexpr jitcu_type type_() {
-    return Element_<Type_>::as_(Form_, Rank_, Element_<Type_>::const_);
-  }
+  static constexpr jitcu_type type_() { return Element_<Type_>::as_(Form_, Rank_, Element_<Type_>::const_); }
 };
 template <class Type_>
 struct Param_ : Passed_<Type_, Type_, JITCU_BY_VALUE> {};

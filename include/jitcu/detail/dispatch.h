@@ -9,17 +9,18 @@ namespace jitcu_detail {
 
 template <class Type_>
 struct Dtype_ {
-  static_assert(sizeof(Type_) == 0, "this type has no dtype: use bool, an integer of fixed width, "
-                                    "float, double, jc::Half or jc::BFloat16");
+  static_assert(sizeof(Type_) == 0,
+                "this type has no dtype: use bool, an integer of fixed width, "
+                "float, double, jc::Half or jc::BFloat16");
 };
 template <class Type_>
 struct Dtype_<const Type_> : Dtype_<Type_> {};
 
-#define JITCU_DTYPE_(type_, dtype_, computed_)          \
-  template <>                                           \
-  struct Dtype_<type_> {                                \
-    static constexpr jc::DataType value_ = jc::dtype_;  \
-    using math_ = computed_;                            \
+#define JITCU_DTYPE_(type_, dtype_, computed_)         \
+  template <>                                          \
+  struct Dtype_<type_> {                               \
+    static constexpr jc::DataType value_ = jc::dtype_; \
+    using math_ = computed_;                           \
   };
 JITCU_DTYPE_(bool, kBool, bool)
 JITCU_DTYPE_(int8_t, kInt8, int8_t)
@@ -39,8 +40,7 @@ template <class... Types_>
 [[noreturn]] __attribute__((cold, noinline)) void no_case_(const char* text_, jc::DataType found_) {
   char names_[256] = "";
   ((__builtin_strcat(__builtin_strcat(names_, " "), jitcu_name_(Dtype_<Types_>::value_))), ...);
-  throw_(text_, " is ", found_, ", not one of", +names_,
-         ". Convert the tensor, or add its type to JITCU_DISPATCH.");
+  throw_(text_, " is ", found_, ", not one of", +names_, ". Convert the tensor, or add its type to JITCU_DISPATCH.");
 }
 
 }  // namespace jitcu_detail
@@ -60,8 +60,7 @@ Element_* elements(const Tensor& tensor_, int64_t count_) {
   if (tensor_.numel() != count_)
     ::jitcu_detail::throw_("a tensor has ", tensor_.numel(), " elements, not ", count_,
                            ". Pass tensors of matching sizes.");
-  if (!tensor_.is_contiguous())
-    ::jitcu_detail::throw_("a tensor is not contiguous. Pass a contiguous copy.");
+  if (!tensor_.is_contiguous()) ::jitcu_detail::throw_("a tensor is not contiguous. Pass a contiguous copy.");
   return tensor_.data_ptr<Element_>();
 }
 
@@ -71,12 +70,11 @@ Element_* elements(const Tensor& tensor_, int64_t count_) {
 
 // JITCU_DISPATCH(x.dtype, T, (float, double), { ... }) runs the block with T as the listed type that
 // matches, and throws if none does. A macro, as nvcc allows no device lambda in a generic lambda.
-#define JITCU_DISPATCH(dtype_, name_, types_, ...)                                            \
-  {                                                                                           \
-    const ::jc::DataType jitcu_dtype_##name_ = (dtype_);                                      \
-    JITCU_CASES_(JITCU_COUNT_ types_, JITCU_CASE_, (jitcu_dtype_##name_, name_, __VA_ARGS__), \
-                 JITCU_SPREAD_ types_)                                                        \
-    ::jitcu_detail::no_case_<JITCU_SPREAD_ types_>(#dtype_, jitcu_dtype_##name_);             \
+#define JITCU_DISPATCH(dtype_, name_, types_, ...)                                                                  \
+  {                                                                                                                 \
+    const ::jc::DataType jitcu_dtype_##name_ = (dtype_);                                                            \
+    JITCU_CASES_(JITCU_COUNT_ types_, JITCU_CASE_, (jitcu_dtype_##name_, name_, __VA_ARGS__), JITCU_SPREAD_ types_) \
+    ::jitcu_detail::no_case_<JITCU_SPREAD_ types_>(#dtype_, jitcu_dtype_##name_);                                   \
   }
 
 #define JITCU_CASE_(type_, dtype_, name_, ...)           \

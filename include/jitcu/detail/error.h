@@ -9,7 +9,9 @@
 
 namespace jitcu_detail {
 template <class... Parts_>
-[[noreturn]] void throw_(const Parts_&...) { __builtin_unreachable(); }
+[[noreturn]] void throw_(const Parts_&...) {
+  __builtin_unreachable();
+}
 }  // namespace jitcu_detail
 
 #elif defined(__CUDACC_RTC__)  // all code is device code, which cannot throw
@@ -82,7 +84,9 @@ JITCU_PIECE_(unsigned long, part_, unsigned long, 'l', 'u')
 JITCU_PIECE_(unsigned long long, part_, unsigned long long, 'l', 'l', 'u')
 
 template <class Part_>
-Piece_<const void*, 'p'> piece_(Part_* part_) { return {(const void*)part_}; }
+Piece_<const void*, 'p'> piece_(Part_* part_) {
+  return {(const void*)part_};
+}
 
 template <class Part_>  // std::string, and std::string_view, which has no terminator
 auto other_piece_(const Part_& part_, int) -> decltype(part_.substr(0), Copied_{}) {
@@ -102,7 +106,9 @@ auto other_piece_(const Part_& part_, long) {
   else return Integer_{static_cast<long long>(part_)};
 }
 template <class Part_>
-auto piece_(const Part_& part_) { return other_piece_(part_, 0); }
+auto piece_(const Part_& part_) {
+  return other_piece_(part_, 0);
+}
 
 template <class... Parts_>
 [[noreturn]] __attribute__((always_inline)) inline void throw_(Parts_... parts_) {

@@ -19,8 +19,7 @@ template <class Type_> constexpr const Type_* some_ = nullptr;
 JITCU_DETECT_(has_y_, void(some_<Type_>->x), some_<Type_>->y)  // float2, __half2 and so on
 JITCU_DETECT_(has_z_, some_<Type_>->z)
 JITCU_DETECT_(has_w_, some_<Type_>->w)
-JITCU_DETECT_(has_items_, void(some_<Type_>->size()), void(some_<typename Type_::value_type>),
-            (*some_<Type_>)[0])
+JITCU_DETECT_(has_items_, void(some_<Type_>->size()), void(some_<typename Type_::value_type>), (*some_<Type_>)[0])
 JITCU_DETECT_(has_float_, static_cast<float>(*some_<Type_>))
 
 }  // namespace jitcu_detail::helpers_

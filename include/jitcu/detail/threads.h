@@ -60,11 +60,10 @@ inline const Torch_* find_torch_() {
     if (!found_) return nullptr;
     __atomic_store_n(&library_, found_, __ATOMIC_RELEASE);
   }
-  static const Torch_ torch_ = {
-      (int (*)())libc_::dlsym_(library_, "_ZN2at15get_num_threadsEv"),
-      (decltype(Torch_::parallel_))libc_::dlsym_(library_, "GOMP_parallel"),
-      (int (*)())libc_::dlsym_(library_, "omp_get_thread_num"),
-      (int (*)())libc_::dlsym_(library_, "omp_get_num_threads")};
+  static const Torch_ torch_ = {(int (*)())libc_::dlsym_(library_, "_ZN2at15get_num_threadsEv"),
+                                (decltype(Torch_::parallel_))libc_::dlsym_(library_, "GOMP_parallel"),
+                                (int (*)())libc_::dlsym_(library_, "omp_get_thread_num"),
+                                (int (*)())libc_::dlsym_(library_, "omp_get_num_threads")};
   return torch_.thread_count_ ? &torch_ : nullptr;
 }
 
@@ -114,8 +113,7 @@ class Loop_ {
     Loop_& loop_ = *static_cast<Loop_*>(pointer_);
     // The team may be smaller than torch's count: inside another region, or by OMP_THREAD_LIMIT.
     const int step_ = loop_.torch_->team_size_();
-    for (int64_t part_ = loop_.torch_->member_(); part_ < loop_.parts_; part_ += step_)
-      loop_.run_part_(part_);
+    for (int64_t part_ = loop_.torch_->member_(); part_ < loop_.parts_; part_ += step_) loop_.run_part_(part_);
   }
 
   // Hands half to a new thread, so that threads start in parallel. If none starts, does that half too.

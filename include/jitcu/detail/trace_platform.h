@@ -65,12 +65,8 @@ struct Grid_ {
 
     JITCU_TRACE_INLINE_ bool has_first_() const { return lanes_ & 1; }
     JITCU_TRACE_INLINE_ uint32_t size_() const { return __popc(lanes_); }
-    JITCU_TRACE_INLINE_ uint32_t rank_() const {
-      return __popc(lanes_ & ((1u << thread_() % 32) - 1));
-    }
-    JITCU_TRACE_INLINE_ uint64_t from_first_(unsigned long long value_) const {
-      return __shfl_sync(lanes_, value_, 0);
-    }
+    JITCU_TRACE_INLINE_ uint32_t rank_() const { return __popc(lanes_ & ((1u << thread_() % 32) - 1)); }
+    JITCU_TRACE_INLINE_ uint64_t from_first_(unsigned long long value_) const { return __shfl_sync(lanes_, value_, 0); }
     JITCU_TRACE_INLINE_ void sync_() const { __syncwarp(lanes_); }
   };
 };
@@ -126,9 +122,11 @@ struct Platform_ : Grid_ {
   // One predicated store, whatever the compiler would make of an `if`.
   static JITCU_TRACE_INLINE_ void stamp_(bool writes_, void* ring_, uint32_t index_, uint64_t what_) {
     const auto at_ = uint32_t(__cvta_generic_to_shared(ring_)) + 16 * index_;
-    asm volatile("{ .reg .pred p; .reg .u64 t; setp.ne.u32 p, %0, 0; mov.u64 t, %%clock64;"
-                 "  @p st.shared.v2.u64 [%1], {%2, t}; }"
-                 ::"r"(uint32_t(writes_)), "r"(at_), "l"(what_) : "memory");
+    asm volatile(
+        "{ .reg .pred p; .reg .u64 t; setp.ne.u32 p, %0, 0; mov.u64 t, %%clock64;"
+        "  @p st.shared.v2.u64 [%1], {%2, t}; }" ::"r"(uint32_t(writes_)),
+        "r"(at_), "l"(what_)
+        : "memory");
   }
   static JITCU_TRACE_INLINE_ int32_t sm_() {
     int32_t value_;
@@ -142,7 +140,9 @@ struct Platform_ : Grid_ {
   static JITCU_TRACE_INLINE_ uint64_t add_(uint64_t* at_, uint64_t value_) {
     uint64_t was_;
     asm volatile("atom.global.add.u64 %0, [%1], %2;"
-                 : "=l"(was_) : "l"(__cvta_generic_to_global(at_)), "l"(value_) : "memory");
+                 : "=l"(was_)
+                 : "l"(__cvta_generic_to_global(at_)), "l"(value_)
+                 : "memory");
     return was_;
   }
   static JITCU_TRACE_INLINE_ bool take_(uint32_t* free_) {
@@ -206,9 +206,7 @@ struct Platform_ : Grid_ {
 #else
   static int32_t sm_() { return -1; }
   static uint64_t owner_() { return uint64_t(libc_::syscall_(libc_::gettid_)); }
-  static uint64_t add_(uint64_t* at_, uint64_t value_) {
-    return __atomic_fetch_add(at_, value_, __ATOMIC_RELAXED);
-  }
+  static uint64_t add_(uint64_t* at_, uint64_t value_) { return __atomic_fetch_add(at_, value_, __ATOMIC_RELAXED); }
   static bool take_(uint32_t* free_) { return __atomic_exchange_n(free_, 0, __ATOMIC_ACQUIRE); }
   static void give_(uint32_t* free_) { __atomic_store_n(free_, 1, __ATOMIC_RELEASE); }
 #endif

@@ -12,7 +12,7 @@ namespace jc {
 struct alignas(16) TraceBuffer {
   uint64_t magic_;
   uint32_t slots_, slot_records_;
-  uint64_t tickets_;   // the flushes so far
+  uint64_t tickets_;  // the flushes so far
   uint64_t recorded_;  // the records that they made, kept or not
   uint64_t text_used_;
   uint64_t spare_[3];
@@ -129,8 +129,7 @@ class Ring_ {
 
   // The name's index, or name_count_ if the table is full. Whoever comes first copies the text,
   // and no one waits for that.
-  static JITCU_TRACE_INLINE_ uint32_t intern_(const char* name_, jc::TraceBuffer* into_,
-                                              Name_* names_, char* text_) {
+  static JITCU_TRACE_INLINE_ uint32_t intern_(const char* name_, jc::TraceBuffer* into_, Name_* names_, char* text_) {
     const uint64_t key_ = On_::key_(name_);
     const auto home_ = uint32_t(key_ * 0x9e3779b97f4a7c15 >> (64 - name_bits_));
     JITCU_TRACE_ROLLED_

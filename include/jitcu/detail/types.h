@@ -41,10 +41,10 @@ enum DataType {
 
 // Lives in jc so that argument-dependent lookup finds it.
 constexpr const char* jitcu_name_(DataType type_) {
-  constexpr const char* names_[] = {
-      "u64",  "i64", "f64", "u32",  "i32",        "f32",         "u16",     "i16",
-      "f16",  "bf16", "u8", "i8",   "f8_e4m3fn",  "f8_e4m3fnuz", "f8_e5m2", "f8_e5m2fnuz",
-      "bool", "c32", "c64", "c128", "f8_e8m0fnu", "f4_e2m1fn_x2"};
+  constexpr const char* names_[] = {"u64",       "i64",         "f64",        "u32",         "i32",  "f32",
+                                    "u16",       "i16",         "f16",        "bf16",        "u8",   "i8",
+                                    "f8_e4m3fn", "f8_e4m3fnuz", "f8_e5m2",    "f8_e5m2fnuz", "bool", "c32",
+                                    "c64",       "c128",        "f8_e8m0fnu", "f4_e2m1fn_x2"};
   return unsigned(type_) < sizeof names_ / sizeof *names_ ? names_[type_] : "Unknown";
 }
 

@@ -10,10 +10,10 @@
 
 // One core does it all: scalar writes go through a cache that cores do not share.
 KERNEL void add_kernel(GM_ADDR c, GM_ADDR a, GM_ADDR b, int64_t n) {
-  if ASCEND_IS_AIC return;
+  if ASCEND_IS_AIC
+    return;
   if (AscendC::GetBlockIdx() != 0) return;
-  for (int64_t i = 0; i < n; ++i)
-    ((__gm__ float*)c)[i] = ((__gm__ float*)a)[i] + ((__gm__ float*)b)[i];
+  for (int64_t i = 0; i < n; ++i) ((__gm__ float*)c)[i] = ((__gm__ float*)a)[i] + ((__gm__ float*)b)[i];
 }
 
 extern "C" void add(jc::Stream stream, float* c, const float* a, const float* b, int64_t n) {

@@ -34,9 +34,9 @@ struct jitcu_guard {
   __attribute__((cold, noinline)) static void report_(jitcu_call* call_, int status_) {
     const auto get_ = reinterpret_cast<Message_>(find_("aclGetRecentErrMsg"));
     const char* const text_ = get_ ? get_() : nullptr;
-    const char* const advice_ =
-        call_->stream_ ? "Check the launch's block count and stream, and soc_version."
-                       : "There was no NPU stream: import torch_npu first, and see `jitcu doctor`.";
+    const char* const advice_ = call_->stream_
+                                    ? "Check the launch's block count and stream, and soc_version."
+                                    : "There was no NPU stream: import torch_npu first, and see `jitcu doctor`.";
     call_->fail_(call_, "ACL error %d. %s%s%s", status_, advice_, text_ ? "\n" : "", text_ ? text_ : "");
   }
 };

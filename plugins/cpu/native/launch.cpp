@@ -24,7 +24,8 @@ const Runtime_ kRuntime = {
     [](Site_ site, const char* text) { this_worker->fail_here(site, "%s", text); },
     [](long long limit) {
       this_worker->fail({true, format("the block has %u threads, and this kernel's __launch_bounds__ set a "
-                                      "limit of %lld.", this_worker->launch->threads, limit)});
+                                      "limit of %lld.",
+                                      this_worker->launch->threads, limit)});
     },
     step,
     active_lanes,
@@ -45,10 +46,16 @@ std::unique_ptr<Kernel> make_kernel(const Module_* module, const Kernel_* code) 
 static Triple_ triple(const long long* sizes) { return {unsigned(sizes[0]), unsigned(sizes[1]), unsigned(sizes[2])}; }
 
 Launch::Launch(Kernel& kernel, const jitcu_launch& shape, void** args)
-    : kernel(kernel), module(*kernel.module), shape(shape), args(args), block_size(triple(shape.block_)),
-      grid_size(triple(shape.grid_)), threads(block_size.x_ * block_size.y_ * block_size.z_),
+    : kernel(kernel),
+      module(*kernel.module),
+      shape(shape),
+      args(args),
+      block_size(triple(shape.block_)),
+      grid_size(triple(shape.grid_)),
+      threads(block_size.x_ * block_size.y_ * block_size.z_),
       blocks(shape.grid_[0] * shape.grid_[1] * shape.grid_[2]),
-      max_resident(kProcessors * std::min<int>(kBlocksPerProcessor, kThreadsPerProcessor / 32 / ((threads + 31) / 32))) {
+      max_resident(kProcessors *
+                   std::min<int>(kBlocksPerProcessor, kThreadsPerProcessor / 32 / ((threads + 31) / 32))) {
   // The loop counts in an int, and has no block to poison or to see end.
   if (shape.grid_[0] * shape.block_[0] > INT_MAX || shape.shared_bytes_ || shape.cooperative_ ||
       module.use_outer_shared_(false))
@@ -75,7 +82,8 @@ static std::string past_a_limit(const jitcu_launch& shape) {
     if (double(cluster[0]) * cluster[1] * cluster[2] > kMaxCluster)
       return format("a cluster has a limit of %d blocks.", kMaxCluster);
     if (shape.grid_[0] % cluster[0] || shape.grid_[1] % cluster[1] || shape.grid_[2] % cluster[2])
-      return "the grid " + spell(triple(shape.grid_)) + " must be a multiple of the cluster " + spell(triple(cluster)) + ".";
+      return "the grid " + spell(triple(shape.grid_)) + " must be a multiple of the cluster " + spell(triple(cluster)) +
+             ".";
   }
   return {};
 }
@@ -96,7 +104,8 @@ static int run(Kernel& kernel, const jitcu_launch& shape, void** args) {
   Launch launch(kernel, shape, args);
   if (shape.cooperative_ && launch.blocks > launch.max_resident) {
     last_failure = {false, format("all blocks of a cooperative launch must be resident at once, and an H100 "
-                                  "holds at most %lld of this size. Use a smaller grid.", launch.max_resident)};
+                                  "holds at most %lld of this size. Use a smaller grid.",
+                                  launch.max_resident)};
     return kRefused;
   }
   catch_faults();

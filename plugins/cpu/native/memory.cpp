@@ -45,7 +45,7 @@ void use_shared(const void* variable, size_t size) {
 template <class Visit>
 static void visit_library(const Kernel& kernel, Visit visit) {
   auto each = [&](const dl_phdr_info& info) {
-    const auto holds_kernel = [&](const ElfW(Phdr)& part) {
+    const auto holds_kernel = [&](const ElfW(Phdr) & part) {
       return part.p_type == PT_LOAD && uintptr_t(kernel.code) - (info.dlpi_addr + part.p_vaddr) < part.p_memsz;
     };
     if (std::none_of(info.dlpi_phdr, info.dlpi_phdr + info.dlpi_phnum, holds_kernel)) return 0;
@@ -56,16 +56,17 @@ static void visit_library(const Kernel& kernel, Visit visit) {
 }
 
 void find_image(Kernel& kernel) {
-  visit_library(kernel, [&](const dl_phdr_info& info, const ElfW(Phdr)& part) {
+  visit_library(kernel, [&](const dl_phdr_info& info, const ElfW(Phdr) & part) {
     kernel.base = info.dlpi_addr;
-    if (part.p_type == PT_LOAD) kernel.image.push_back({reinterpret_cast<char*>(kernel.base + part.p_vaddr), part.p_memsz});
+    if (part.p_type == PT_LOAD)
+      kernel.image.push_back({reinterpret_cast<char*>(kernel.base + part.p_vaddr), part.p_memsz});
   });
 }
 
 Span find_locals(const Kernel& kernel) {
   const char* one = static_cast<const char*>(kernel.module->any_local_());
   Span found = {};
-  visit_library(kernel, [&](const dl_phdr_info& info, const ElfW(Phdr)& part) {
+  visit_library(kernel, [&](const dl_phdr_info& info, const ElfW(Phdr) & part) {
     if (part.p_type != PT_TLS) return;
     // The start is not told if the loader found room beside the thread's own variables.
     if (info.dlpi_tls_data) found = {static_cast<char*>(info.dlpi_tls_data), part.p_memsz};

@@ -13,8 +13,8 @@ static PyObject* describe(const Module_* module, const Kernel_* code) {
   PyObject* types = PyTuple_New(code->arity_);
   for (int i = 0; types && i < code->arity_; ++i) {
     const jitcu_type& type = code->types_[i];
-    PyObject* item = Py_BuildValue("yIIiiii", type.name_, type.size_, type.align_, type.category_,
-                                   type.const_, type.form_, type.rank_);
+    PyObject* item = Py_BuildValue("yIIiiii", type.name_, type.size_, type.align_, type.category_, type.const_,
+                                   type.form_, type.rank_);
     if (item) PyTuple_SET_ITEM(types, i, item);
     else Py_CLEAR(types);
   }

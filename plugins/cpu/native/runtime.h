@@ -25,7 +25,7 @@ constexpr int kProcessors = 132, kBlocksPerProcessor = 32, kThreadsPerProcessor 
 
 constexpr size_t kStackBytes = 8 << 20, kGuardBytes = 16 << 20;
 constexpr size_t kArenaBytes = 64 << 20;  // for all the shared variables of one library
-constexpr int kPoison = 0xff;             // NaN as any float, and -1
+constexpr int kPoison = 0xff;  // NaN as any float, and -1
 
 struct Span {
   const char* start;
@@ -198,7 +198,7 @@ std::string spell(Triple_ index);
 std::string spell_thread(const Block& block, const Thread& thread);
 
 // threads.cpp
-const Thread* first_in(const Block& block, unsigned threads, unsigned Warp::*set, bool is_in = true);
+const Thread* first_in(const Block& block, unsigned threads, unsigned Warp::* set, bool is_in = true);
 unsigned barrier(Site_ site, bool vote);
 void grid_barrier(Site_ site);
 Word_ exchange(Site_ site, Exchange_ kind, unsigned mask, Word_ value, unsigned source);

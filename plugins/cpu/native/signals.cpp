@@ -45,10 +45,13 @@ std::string describe_fault(const Worker& w) {
   // In the plain loop, threadIdx lives in registers.
   std::string text = w.in_loop ? "" : spell_thread(*w.block, *w.thread) + ": ";
   if (w.signal == SIGSEGV && Span{w.stack - kGuardBytes, kGuardBytes}.holds(w.fault_address, 1))
-    return text + format("a thread's stack of %zu MiB overflowed; a GPU's has at most 512 KiB. Look for "
-                         "endless recursion or a huge local array.", kStackBytes >> 20);
+    return text + format(
+                      "a thread's stack of %zu MiB overflowed; a GPU's has at most 512 KiB. Look for "
+                      "endless recursion or a huge local array.",
+                      kStackBytes >> 20);
   if (w.signal == SIGFPE) text += "an integer was divided by zero, or the lowest by -1.";
-  else if (w.signal == SIGILL || w.signal == SIGTRAP) text += "it reached a trap, or code that the compiler took for unreachable.";
+  else if (w.signal == SIGILL || w.signal == SIGTRAP)
+    text += "it reached a trap, or code that the compiler took for unreachable.";
   else text += format("an illegal or misaligned memory access (address 0x%zx).", size_t(w.fault_address));
   return w.launch->module.debug_ ? text : text + " Load with options=\"--debug\" to get the line.";
 }

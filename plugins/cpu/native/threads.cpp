@@ -56,8 +56,10 @@ unsigned barrier(Site_ site, bool vote) {
 Word_ exchange(Site_ site, Exchange_ kind, unsigned mask, Word_ value, unsigned source) {
   Worker& w = running();
   if (!(mask & w.lane))
-    w.fail_here(site, "the mask 0x%08x leaves out the thread's own lane, %d. Only the lanes in the "
-                "mask may make the call.", mask, __builtin_ctz(w.lane));
+    w.fail_here(site,
+                "the mask 0x%08x leaves out the thread's own lane, %d. Only the lanes in the "
+                "mask may make the call.",
+                mask, __builtin_ctz(w.lane));
   Thread& thread = *w.thread;
   thread.site = site, thread.exchange = kind, thread.mask = mask;
   thread.value = value, thread.source = source;
@@ -80,7 +82,8 @@ void grid_barrier(Site_ site) {
   Worker& w = running();
   Launch& launch = *w.launch;
   if (!launch.shape.cooperative_)
-    w.fail_here(site, "a grid can only synchronize in a cooperative launch. Use "
+    w.fail_here(site,
+                "a grid can only synchronize in a cooperative launch. Use "
                 "kernel.configure(grid, block, cooperative=True).");
   const long long goal = (launch.grid_arrivals++ / launch.blocks + 1) * launch.blocks;
   for (;; wait_in(w, w.warp->napping)) {
@@ -212,7 +215,7 @@ bool Worker::give_turn() {
   return !block->alive;
 }
 
-const Thread* first_in(const Block& block, unsigned threads, unsigned Warp::*set, bool is_in) {
+const Thread* first_in(const Block& block, unsigned threads, unsigned Warp::* set, bool is_in) {
   for (unsigned rank = 0; rank < threads; ++rank)
     if ((block.warps[rank / 32].*set >> rank % 32 & 1) == is_in) return &block.threads[rank];
   return nullptr;
@@ -224,17 +227,21 @@ void Worker::release_barrier() {
     if (block->alive < launch->threads) {
       const Thread& ended = *first_in(*block, launch->threads, &Warp::alive, false);
       const Thread& waiting = *first_in(*block, launch->threads, &Warp::at_barrier);
-      fail({false, format("%s: it ended without reaching the barrier at which %u of the block's %u "
-                          "threads wait. %s", spell_thread(*block, ended).c_str(), block->alive,
-                          launch->threads, relax), waiting.site});
+      fail({false,
+            format("%s: it ended without reaching the barrier at which %u of the block's %u "
+                   "threads wait. %s",
+                   spell_thread(*block, ended).c_str(), block->alive, launch->threads, relax),
+            waiting.site});
     }
     const Site_ site = block->threads[0].site;
     for (unsigned rank = 1; rank < launch->threads; ++rank) {
       const Thread& other = block->threads[rank];
       if (other.site.line_ != site.line_ || (other.site.file_ != site.file_ && strcmp(other.site.file_, site.file_)))
-        fail({false, format("%s: it never reaches the barrier at which thread (0, 0, 0) waits, and waits "
-                            "at the one on line %d. %s", spell_thread(*block, other).c_str(),
-                            other.site.line_, relax), site});
+        fail({false,
+              format("%s: it never reaches the barrier at which thread (0, 0, 0) waits, and waits "
+                     "at the one on line %d. %s",
+                     spell_thread(*block, other).c_str(), other.site.line_, relax),
+              site});
     }
   }
   block->last_votes = std::exchange(block->votes, 0);
@@ -253,10 +260,12 @@ void Worker::report_deadlock() {
     const bool at_barrier = stuck.at_barrier & set & -set;
     if (!at_barrier && other.mask == waiting.mask && other.exchange == waiting.exchange) continue;
     const std::string instead = at_barrier ? "at the barrier" : format("with the mask 0x%08x", other.mask);
-    fail({false, format("%s: it never reaches the warp operation in which thread %s waits for the mask "
-                        "0x%08x, and waits %s on line %d. Every lane in a mask must make the same call.",
-                        spell_thread(*block, other).c_str(), spell(waiting.index).c_str(), waiting.mask,
-                        instead.c_str(), other.site.line_), waiting.site});
+    fail({false,
+          format("%s: it never reaches the warp operation in which thread %s waits for the mask "
+                 "0x%08x, and waits %s on line %d. Every lane in a mask must make the same call.",
+                 spell_thread(*block, other).c_str(), spell(waiting.index).c_str(), waiting.mask, instead.c_str(),
+                 other.site.line_),
+          waiting.site});
   }
 }
 

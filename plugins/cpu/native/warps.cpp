@@ -27,9 +27,8 @@ static void complete(Exchange_ kind, unsigned present, Thread* lanes) {
   for_lanes(present, [&](int i) { given[i] = lanes[i].value; });
   if (kind == Exchange_::shuffle_) {
     // CUDA leaves the value of an absent lane undefined, and correct code may read and drop it.
-    return for_lanes(present, [&](int i) {
-      lanes[i].value = present >> lanes[i].source & 1 ? given[lanes[i].source] : ~Word_(0);
-    });
+    return for_lanes(
+        present, [&](int i) { lanes[i].value = present >> lanes[i].source & 1 ? given[lanes[i].source] : ~Word_(0); });
   }
   if (kind == Exchange_::match_) {
     return for_lanes(present, [&](int i) {

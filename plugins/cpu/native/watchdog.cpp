@@ -30,7 +30,9 @@ void Watchdog::note_progress(int more_workers) {
 // Of the arrays, the library's variables and the blocks' shared memory.
 static size_t hash_memory(const Launch& launch, const std::vector<std::unique_ptr<Block>>& blocks) {
   size_t hash = 0;
-  const auto add = [&](const char* start, size_t size) { hash = 31 * hash + std::hash<std::string_view>()({start, size}); };
+  const auto add = [&](const char* start, size_t size) {
+    hash = 31 * hash + std::hash<std::string_view>()({start, size});
+  };
   for (const Span& span : reachable_memory(launch))
     if (span.argument >= 0) add(span.start, span.size);
   for (const Span& span : launch.kernel.image) add(span.start, span.size);
@@ -69,9 +71,10 @@ void Worker::report_endless_wait() {
   load(resident_.front().get());
   const Thread* polling = first_in(*block, launch->threads, &Warp::napping);
   if (!polling) polling = first_in(*block, launch->threads, &Warp::ready);
-  fail({false, spell_thread(*block, *polling) + ": it waits for a write that never comes, since every " +
-               "thread that runs is waiting too." +
-               (block->arrived ? format(" So it never reaches the barrier at which %u wait.", block->arrived) : ""),
+  fail({false,
+        spell_thread(*block, *polling) + ": it waits for a write that never comes, since every " +
+            "thread that runs is waiting too." +
+            (block->arrived ? format(" So it never reaches the barrier at which %u wait.", block->arrived) : ""),
         block->arrived ? first_in(*block, launch->threads, &Warp::at_barrier)->site : Site_{}});
 }
 

@@ -5,8 +5,10 @@
 // functions must still work. So the link routes <<<...>>> through here, to tell the two apart.
 inline thread_local bool jitcu_launched_;
 extern "C" unsigned __real___cudaPushCallConfiguration(dim3, dim3, size_t, void*);
-extern "C" __attribute__((weak, visibility("hidden"))) unsigned __wrap___cudaPushCallConfiguration(
-    dim3 grid_, dim3 block_, size_t shared_, void* stream_) {
+extern "C" __attribute__((weak, visibility("hidden"))) unsigned __wrap___cudaPushCallConfiguration(dim3 grid_,
+                                                                                                   dim3 block_,
+                                                                                                   size_t shared_,
+                                                                                                   void* stream_) {
   jitcu_launched_ = true;
   return __real___cudaPushCallConfiguration(grid_, block_, shared_, stream_);
 }
@@ -26,8 +28,7 @@ struct jitcu_guard {
     }
     if (status_ == cudaSuccess) return true;
     (void)cudaGetLastError();
-    call_->fail_(call_, "cannot switch to CUDA device %d: %s", call_->device_,
-                 cudaGetErrorString(status_));
+    call_->fail_(call_, "cannot switch to CUDA device %d: %s", call_->device_, cudaGetErrorString(status_));
     return false;
   }
 
@@ -59,17 +60,12 @@ struct jitcu_guard {
       case cudaErrorLaunchOutOfResources:
         advice_ = " Check the launch's grid (an empty one too), block and shared memory.";
         break;
-      case cudaErrorNoKernelImageForDevice:
-        advice_ = " Add this GPU to arches=.";
-        break;
+      case cudaErrorNoKernelImageForDevice: advice_ = " Add this GPU to arches=."; break;
       case cudaErrorIllegalAddress:
       case cudaErrorMisalignedAddress:
       case cudaErrorLaunchFailure:
-      case cudaErrorAssert:
-        advice_ = " An earlier kernel may be at fault; CUDA_LAUNCH_BLOCKING=1 finds it.";
-        break;
-      default:
-        break;
+      case cudaErrorAssert: advice_ = " An earlier kernel may be at fault; CUDA_LAUNCH_BLOCKING=1 finds it."; break;
+      default: break;
     }
     call_->fail_(call_, "%s: %s.%s", cudaGetErrorName(status_), cudaGetErrorString(status_), advice_);
   }

@@ -26,8 +26,7 @@ typedef struct {
   int (*get_device)(int*);
   int (*push_context)(void*);
   int (*pop_context)(void**);
-  int (*launch)(void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*,
-                void**, void**);
+  int (*launch)(void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*, void**, void**);
   int (*launch_with)(const Config*, void*, void**, void**);
 } Driver;
 
@@ -48,14 +47,13 @@ static int start(const Driver* driver, void* function, const jitcu_launch* shape
   for (int i = 0; i < 3; ++i)
     if ((grid[i] | block[i] | cluster[i]) >> 31) return INVALID_VALUE;
   if (!cluster[0] && !shape->cooperative_ && !shape->pdl_)
-    return driver->launch(function, grid[0], grid[1], grid[2], block[0], block[1], block[2],
-                          shape->shared_bytes_, call->stream_, call->args_, NULL);
+    return driver->launch(function, grid[0], grid[1], grid[2], block[0], block[1], block[2], shape->shared_bytes_,
+                          call->stream_, call->args_, NULL);
 
   Attribute attributes[3];
-  Config config = {{grid[0], grid[1], grid[2]}, {block[0], block[1], block[2]}, shape->shared_bytes_,
-                   call->stream_, attributes, 0};
-  if (cluster[0])
-    attributes[config.count++] = (Attribute){ATTRIBUTE_CLUSTER, {cluster[0], cluster[1], cluster[2]}};
+  Config config = {
+      {grid[0], grid[1], grid[2]}, {block[0], block[1], block[2]}, shape->shared_bytes_, call->stream_, attributes, 0};
+  if (cluster[0]) attributes[config.count++] = (Attribute){ATTRIBUTE_CLUSTER, {cluster[0], cluster[1], cluster[2]}};
   if (shape->cooperative_) attributes[config.count++] = (Attribute){ATTRIBUTE_COOPERATIVE, {1}};
   if (shape->pdl_) attributes[config.count++] = (Attribute){ATTRIBUTE_PDL, {1}};
   return driver->launch_with(&config, function, call->args_, NULL);
@@ -92,12 +90,15 @@ typedef struct {
   int rule_count, slot_count;
 } TileKernel;
 
-static _Thread_local struct { int index; long long seen; } broken;
+static _Thread_local struct {
+  int index;
+  long long seen;
+} broken;
 
 static int launch_tile(void* state, const jitcu_launch* shape, jitcu_call* call) {
   TileKernel* tile = state;
-  if ((shape->block_[0] | shape->block_[1] | shape->block_[2]) != 1 || shape->shared_bytes_ ||
-      shape->cluster_[0] || shape->cooperative_)
+  if ((shape->block_[0] | shape->block_[1] | shape->block_[2]) != 1 || shape->shared_bytes_ || shape->cluster_[0] ||
+      shape->cooperative_)
     return NOT_A_TILE_SHAPE;
   // The driver would take it, and the kernel compute wrong block indices.
   if ((shape->grid_[0] | shape->grid_[1] | shape->grid_[2]) >> 24) return WIDE_TILE_GRID;
@@ -110,8 +111,7 @@ static int launch_tile(void* state, const jitcu_launch* shape, jitcu_call* call)
   }
   // Little-endian, so a size that the kernel takes in 32 bits is the start of its 64.
   void *words[tile->slot_count + 1], **args = call->args_;
-  for (int i = 0; i < tile->slot_count; ++i)
-    words[i] = (long long*)args[tile->slots[i][0]] + tile->slots[i][1];
+  for (int i = 0; i < tile->slot_count; ++i) words[i] = (long long*)args[tile->slots[i][0]] + tile->slots[i][1];
   call->args_ = words;
   const int status = launch(&tile->kernel, shape, call);
   call->args_ = args;
@@ -122,9 +122,8 @@ static PyObject* broken_rule(PyObject* module, PyObject* unused) {
   return Py_BuildValue("iL", broken.index, broken.seen);
 }
 
-static PyModuleDef MODULE = {
-    PyModuleDef_HEAD_INIT, .m_name = "jitcu_cuda._launch", .m_size = -1,
-    .m_methods = (PyMethodDef[]){{"broken_rule", broken_rule, METH_NOARGS}, {NULL}}};
+static PyModuleDef MODULE = {PyModuleDef_HEAD_INIT, .m_name = "jitcu_cuda._launch", .m_size = -1,
+                             .m_methods = (PyMethodDef[]){{"broken_rule", broken_rule, METH_NOARGS}, {NULL}}};
 
 PyMODINIT_FUNC PyInit__launch(void) {
   const jitcu_launcher launcher = launch, tile_launcher = launch_tile;

@@ -25,10 +25,14 @@ namespace stand_in {
 inline thread_local unsigned block, blocks;
 
 template <class Run>
-struct Call { Run run; };
+struct Call {
+  Run run;
+};
 
 template <class Kernel, class Run>
-void operator*(Kernel* kernel, Call<Run> call) { call.run(kernel); }
+void operator*(Kernel* kernel, Call<Run> call) {
+  call.run(kernel);
+}
 
 struct Launch {
   unsigned count;

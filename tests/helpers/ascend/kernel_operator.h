@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #define GM_ADDR uint8_t*
-#define ASCEND_IS_AIC constexpr (false)
+#define ASCEND_IS_AIC constexpr(false)
 
 namespace AscendC {
 
@@ -19,7 +19,9 @@ struct GlobalTensor {
 };
 
 template <class T>
-struct LocalTensor { T* data; };
+struct LocalTensor {
+  T* data;
+};
 
 enum class TPosition { VECIN, VECOUT };
 
@@ -30,7 +32,9 @@ struct TQue {
   int turn = 0;
   ~TQue() { free(buffer); }
 
-  void take_turn(int expected) { if (turn++ % 4 != expected) abort(); }
+  void take_turn(int expected) {
+    if (turn++ % 4 != expected) abort();
+  }
   template <class T> LocalTensor<T> AllocTensor() { return take_turn(0), LocalTensor<T>{(T*)buffer}; }
   template <class T> void EnQue(const LocalTensor<T>&) { take_turn(1); }
   template <class T> LocalTensor<T> DeQue() { return take_turn(2), LocalTensor<T>{(T*)buffer}; }
@@ -39,7 +43,9 @@ struct TQue {
 
 struct TPipe {
   template <class Queue>
-  void InitBuffer(Queue& queue, uint8_t, uint32_t bytes) { queue.buffer = malloc(bytes); }
+  void InitBuffer(Queue& queue, uint8_t, uint32_t bytes) {
+    queue.buffer = malloc(bytes);
+  }
 };
 
 // Whole blocks of 32 bytes only, as on the chip.

@@ -12,8 +12,12 @@ namespace {
 constexpr int kDevices = 2, kInvalid = 107000, kNoContext = 107002, kOtherContext = 107003;
 constexpr int kSubmitMicroseconds = 3000;
 
-struct Stream { int device; };
-struct Event { double milliseconds; };
+struct Stream {
+  int device;
+};
+struct Event {
+  double milliseconds;
+};
 
 thread_local int device = -1, last_error;
 int lasting_error, opened_devices;

@@ -31,7 +31,8 @@ __global__ void grid(int absent) {
 }
 
 __global__ void waits(int* flag) {
-  while (threadIdx.x == 3 && !atomicAdd(flag, 0)) {}
+  while (threadIdx.x == 3 && !atomicAdd(flag, 0)) {
+  }
   __syncthreads();  // too late
   *flag = 1;
 }
@@ -93,7 +94,9 @@ __global__ void reaches(int* x, jc::View<int, 2> view, int which, int i) {
   }
 }
 
-struct Holder { const int* data; };
+struct Holder {
+  const int* data;
+};
 __global__ void indirect(int* out, const void* address, const int* const* table, Holder holder, int i) {
   out[i] = static_cast<const int*>(address)[9] + table[0][9] + holder.data[9];
 }

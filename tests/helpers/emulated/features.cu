@@ -39,7 +39,8 @@ __global__ void votes(long long* out) {
   __match_all_sync(FULL, t / 36, &same);
   out[5] = !!same;
 #if __CUDA_ARCH__ >= 800
-  out[6] = __reduce_add_sync(FULL, t), out[7] = __reduce_min_sync(FULL, 3 - t), out[8] = __reduce_max_sync(FULL, 3u - t);
+  out[6] = __reduce_add_sync(FULL, t), out[7] = __reduce_min_sync(FULL, 3 - t),
+  out[8] = __reduce_max_sync(FULL, 3u - t);
 #endif
   // Two groups at once, and then both branches meet.
   const int first = lane % 2 ? __shfl_sync(0xaaaaaaaa, t, 3) : __shfl_sync(0x55555555, t, 2);
@@ -94,7 +95,8 @@ __global__ void rendezvous(int* out, int* arrived) {
 __global__ void backwards(int* x) {
   const int i = INDEX;
   int next = 0;
-  while (i + 1 < gridDim.x * blockDim.x && !(next = atomicOr(x + i + 1, 0))) {}
+  while (i + 1 < gridDim.x * blockDim.x && !(next = atomicOr(x + i + 1, 0))) {
+  }
   atomicExch(x + i, next + 1);
 }
 
@@ -120,7 +122,8 @@ __global__ void functions(float* out, const float* x) {
   const float v = x[INDEX];
   static_assert(sizeof(sqrt(v) + exp(v) + abs(v) + fabs(v) + pow(v, v) + rsqrt(v) + max(v, v) + tanh(v)) == 4, "");
   out += 10 * INDEX;
-  out[0] = rsqrtf(v), out[1] = erfinvf(2 * v - 1), out[2] = normcdfinvf(v), out[3] = sinpif(9 * v), out[4] = cospif(-9 * v);
+  out[0] = rsqrtf(v), out[1] = erfinvf(2 * v - 1), out[2] = normcdfinvf(v), out[3] = sinpif(9 * v),
+  out[4] = cospif(-9 * v);
   out[5] = abs(-v), out[6] = __logf(v), out[7] = norm3df(v, 1, 2), out[8] = rcbrtf(v), out[9] = erfcinvf(v * 1e-20f);
 }
 
@@ -129,7 +132,8 @@ __device__ void arithmetic(T* out, const T* a, const T* b) {
   const T x = a[INDEX], y = b[INDEX];
   const Pair both = __hmul2(Pair(x, y), Pair(y, T(2)));
   out += 9 * INDEX;
-  out[0] = x + y, out[1] = __hsub(x, y), out[2] = both.x, out[3] = both.y, out[4] = __hfma(x, y, x), out[5] = __hmax(x, y);
+  out[0] = x + y, out[1] = __hsub(x, y), out[2] = both.x, out[3] = both.y, out[4] = __hfma(x, y, x),
+  out[5] = __hmax(x, y);
   out[6] = x < y ? -x : __habs(x), out[7] = T(float(x) * 1.0001f), out[8] = __shfl_xor_sync(FULL, x, 1);
 }
 __global__ void halves(half* out, const half* a, const half* b) { arithmetic<half, half2>(out, a, b); }
@@ -139,9 +143,15 @@ __global__ void brains(nv_bfloat16* out, const nv_bfloat16* a, const nv_bfloat16
 
 // Every way to declare shared memory.
 __shared__ int outer[32];
-namespace space { extern __shared__ int outer_dynamic[]; }
-namespace space { extern __shared__ int outer_dynamic[]; }
-template <class A, int N> struct Box { A items[N]; };
+namespace space {
+extern __shared__ int outer_dynamic[];
+}
+namespace space {
+extern __shared__ int outer_dynamic[];
+}
+template <class A, int N> struct Box {
+  A items[N];
+};
 template <int N>
 __device__ int* own_array() {
   __shared__ int each[32];
@@ -151,7 +161,10 @@ __device__ int* own_array() {
 __global__ void declarations(int* out) {
   __shared__ alignas(128) int aligned[32], *pointer, scalar;
   static __shared__ Box<Box<int, 4>, (16 >> 1)> boxes;
-  __shared__ union { int whole[32]; float real[32]; } either;
+  __shared__ union {
+    int whole[32];
+    float real[32];
+  } either;
   extern __shared__ float4 vectors[];
   const int t = threadIdx.x, other = 31 - t;
   if (t == 0) pointer = aligned, scalar = sizeof aligned;

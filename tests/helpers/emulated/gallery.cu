@@ -11,8 +11,7 @@ namespace cg = cooperative_groups;
 #define LOWEST (-__int_as_float(0x7f800000))
 
 extern "C" __global__ void saxpy(float* __restrict__ y, const float* __restrict__ x, float a, int n) {
-  for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x)
-    y[i] = fmaf(a, x[i], y[i]);
+  for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x) y[i] = fmaf(a, x[i], y[i]);
 }
 
 __global__ void gelu4(float4* out, const float4* x, int n) {
@@ -87,7 +86,8 @@ __global__ void chained_scan(int* out, const int* x, unsigned long long* totals,
     if (const int below = __shfl_up_sync(FULL, v, by); lane >= by) v += below;
   unsigned long long before = 0;
   if (lane == 31) {
-    while (block && !(before = atomicAdd(totals + block - 1, 0ull))) {}
+    while (block && !(before = atomicAdd(totals + block - 1, 0ull))) {
+    }
     atomicExch(totals + block, 1ull << 32 | unsigned(int(before) + v));
   }
   out[block * 32 + lane] = v + int(__shfl_sync(FULL, before, 31));
@@ -97,7 +97,8 @@ __global__ void histogram(int* counts, const unsigned char* bytes, int n) {
   __shared__ int own[256];
   for (int i = threadIdx.x; i < 256; i += blockDim.x) own[i] = 0;
   __syncthreads();
-  for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x) atomicAdd_block(&own[bytes[i]], 1);
+  for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x)
+    atomicAdd_block(&own[bytes[i]], 1);
   __syncthreads();
   for (int i = threadIdx.x; i < 256; i += blockDim.x) atomicAdd(counts + i, own[i]);
 }
@@ -153,16 +154,22 @@ __global__ void laplacian(jc::View<float, 3> out, jc::View<const float, 3> u) {
                            blockIdx.z * blockDim.z + threadIdx.z);
   if (p.z >= out.size(0) || p.y >= out.size(1) || p.x >= out.size(2)) return;
   const auto at = [&](int z, int y, int x) { return u(p.z + 1 + z, p.y + 1 + y, p.x + 1 + x); };
-  out(p.z, p.y, p.x) = WEIGHTS[0] * at(0, 0, 0) +
-                       WEIGHTS[1] * (at(1, 0, 0) + at(-1, 0, 0) + at(0, 1, 0) + at(0, -1, 0) + at(0, 0, 1) + at(0, 0, -1));
+  out(p.z, p.y, p.x) = WEIGHTS[0] * at(0, 0, 0) + WEIGHTS[1] * (at(1, 0, 0) + at(-1, 0, 0) + at(0, 1, 0) +
+                                                                at(0, -1, 0) + at(0, 0, 1) + at(0, 0, -1));
 }
 
 // Causal attention with a running softmax. A thread has one query, and keys come in tiles.
 constexpr int D = 16;
-struct Shape { int length; float scale; };
+struct Shape {
+  int length;
+  float scale;
+};
 
-__global__ void attention(float* out, const float* q, const float* k, const float* v, const __grid_constant__ Shape shape) {
-  __shared__ struct { float k[32][D], v[32][D]; } tile;
+__global__ void attention(float* out, const float* q, const float* k, const float* v,
+                          const __grid_constant__ Shape shape) {
+  __shared__ struct {
+    float k[32][D], v[32][D];
+  } tile;
   const int head = blockIdx.y * shape.length * D, row = blockIdx.x * 32 + threadIdx.x;
   float query[D], sum[D] = {}, most = LOWEST, weight = 0;
   for (int d = 0; d < D; ++d) query[d] = q[head + row * D + d] * shape.scale;
@@ -211,7 +218,8 @@ __global__ void compact(float* out, int* count, const float* x, int n) {
 }
 
 // A sparse matrix times a vector, with eight lanes to a row.
-__global__ void spmv(float* y, const int64_t* starts, const int64_t* columns, const float* values, const float* x, int rows) {
+__global__ void spmv(float* y, const int64_t* starts, const int64_t* columns, const float* values, const float* x,
+                     int rows) {
   const int row = (blockIdx.x * blockDim.x + threadIdx.x) / 8, lane = threadIdx.x % 8;
   float sum = 0;
   if (row < rows)

@@ -71,12 +71,14 @@ __global__ void relay(volatile int* x) {
     x[i] = 1;
     return;
   }
-  while (!x[i + 1]) {}
+  while (!x[i + 1]) {
+  }
   x[i] = x[i + 1] + 1;
 }
 
 __global__ void locked(volatile int* total, int* lock) {
-  while (atomicCAS(lock, 0, 1)) {}
+  while (atomicCAS(lock, 0, 1)) {
+  }
   __threadfence();
   *total = *total + 1;
   __threadfence();

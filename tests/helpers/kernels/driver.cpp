@@ -6,7 +6,11 @@
 #include <string>
 #include <vector>
 
-struct Function { int device; std::string image, name; int dynamic = 48 * 1024 - 1024; };
+struct Function {
+  int device;
+  std::string image, name;
+  int dynamic = 48 * 1024 - 1024;
+};
 static thread_local std::vector<CUcontext> stack;
 static thread_local CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 static int current() { return stack.empty() ? -1 : int(long(stack.back())) - 100; }
@@ -21,16 +25,47 @@ char last_arguments[4096], last_name[256], last_image[8];
 int context_depth() { return stack.size(); }
 
 CUresult cuInit(unsigned) { return CUDA_SUCCESS; }
-CUresult cuDriverGetVersion(int* v) { *v = CUDA_VERSION + 90; return CUDA_SUCCESS; }
-CUresult cuDeviceGet(CUdevice* d, int i) { *d = i; return i < 2 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE; }
-CUresult cuGetErrorName(CUresult s, const char** text) { *text = (new std::string("MOCK_" + std::to_string(s)))->c_str(); return CUDA_SUCCESS; }
-CUresult cuGetErrorString(CUresult, const char** text) { *text = "mock failure"; return CUDA_SUCCESS; }
-CUresult cuDevicePrimaryCtxRetain(CUcontext* c, CUdevice d) { *c = CUcontext(100L + d); return CUDA_SUCCESS; }
-CUresult cuCtxGetCurrent(CUcontext* c) { *c = stack.empty() ? nullptr : stack.back(); return CUDA_SUCCESS; }
-CUresult cuCtxGetDevice(CUdevice* d) { *d = current(); return *d < 0 ? CUDA_ERROR_INVALID_CONTEXT : CUDA_SUCCESS; }
-CUresult cuCtxPushCurrent(CUcontext c) { stack.push_back(c); return CUDA_SUCCESS; }
-CUresult cuCtxPopCurrent(CUcontext* c) { *c = stack.back(); stack.pop_back(); return CUDA_SUCCESS; }
-CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* m) { std::swap(*m, mode); return CUDA_SUCCESS; }
+CUresult cuDriverGetVersion(int* v) {
+  *v = CUDA_VERSION + 90;
+  return CUDA_SUCCESS;
+}
+CUresult cuDeviceGet(CUdevice* d, int i) {
+  *d = i;
+  return i < 2 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
+}
+CUresult cuGetErrorName(CUresult s, const char** text) {
+  *text = (new std::string("MOCK_" + std::to_string(s)))->c_str();
+  return CUDA_SUCCESS;
+}
+CUresult cuGetErrorString(CUresult, const char** text) {
+  *text = "mock failure";
+  return CUDA_SUCCESS;
+}
+CUresult cuDevicePrimaryCtxRetain(CUcontext* c, CUdevice d) {
+  *c = CUcontext(100L + d);
+  return CUDA_SUCCESS;
+}
+CUresult cuCtxGetCurrent(CUcontext* c) {
+  *c = stack.empty() ? nullptr : stack.back();
+  return CUDA_SUCCESS;
+}
+CUresult cuCtxGetDevice(CUdevice* d) {
+  *d = current();
+  return *d < 0 ? CUDA_ERROR_INVALID_CONTEXT : CUDA_SUCCESS;
+}
+CUresult cuCtxPushCurrent(CUcontext c) {
+  stack.push_back(c);
+  return CUDA_SUCCESS;
+}
+CUresult cuCtxPopCurrent(CUcontext* c) {
+  *c = stack.back();
+  stack.pop_back();
+  return CUDA_SUCCESS;
+}
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* m) {
+  std::swap(*m, mode);
+  return CUDA_SUCCESS;
+}
 
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute what, CUdevice device) {
   switch (what) {
@@ -84,8 +119,8 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute what, int 
 
 CUresult cuLaunchKernelEx(const CUlaunchConfig* c, CUfunction handle, void** args, void** extra) {
   const Function* function = (Function*)handle;
-  long long seen[16] = {c->gridDimX, c->gridDimY, c->gridDimZ, c->blockDimX, c->blockDimY, c->blockDimZ,
-                        c->sharedMemBytes, (long long)c->hStream, current()};
+  long long seen[16] = {c->gridDimX,  c->gridDimY,       c->gridDimZ,           c->blockDimX, c->blockDimY,
+                        c->blockDimZ, c->sharedMemBytes, (long long)c->hStream, current()};
   for (unsigned i = 0; i < c->numAttrs; ++i) {
     const auto& value = c->attrs[i].value;
     switch (c->attrs[i].id) {
@@ -93,7 +128,9 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* c, CUfunction handle, void** arg
         seen[9] = value.clusterDim.x, seen[10] = value.clusterDim.y, seen[11] = value.clusterDim.z;
         break;
       case CU_LAUNCH_ATTRIBUTE_COOPERATIVE: seen[12] = value.cooperative; break;
-      case CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION: seen[13] = value.programmaticStreamSerializationAllowed; break;
+      case CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION:
+        seen[13] = value.programmaticStreamSerializationAllowed;
+        break;
       default: return CUDA_ERROR_NOT_SUPPORTED;
     }
   }
@@ -107,7 +144,8 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* c, CUfunction handle, void** arg
   memcpy(last, seen, sizeof seen);
   strcpy(last_name, function->name.c_str());
   strcpy(last_image, function->image.c_str());
-  for (int i = 0, at = 0; argument_sizes[i]; at += argument_sizes[i++]) memcpy(last_arguments + at, args[i], argument_sizes[i]);
+  for (int i = 0, at = 0; argument_sizes[i]; at += argument_sizes[i++])
+    memcpy(last_arguments + at, args[i], argument_sizes[i]);
   return CUDA_SUCCESS;
 }
 CUresult cuLaunchKernel(CUfunction f, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz,
@@ -122,8 +160,10 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuui
                                 CUtensorMapL2promotion, CUtensorMapFloatOOBfill fill) {
   if (long(map) % 64 || current() < 0 || interleave || fill) return CUDA_ERROR_INVALID_VALUE;
   long long* out = last_map;
-  *out++ = type == CU_TENSOR_MAP_DATA_TYPE_FLOAT16, *out++ = swizzle == CU_TENSOR_MAP_SWIZZLE_64B, *out++ = long(address);
-  for (unsigned i = 0; i < rank; ++i) *out++ = shape[i], *out++ = i ? strides[i - 1] : 0, *out++ = box[i], *out++ = steps[i];
+  *out++ = type == CU_TENSOR_MAP_DATA_TYPE_FLOAT16, *out++ = swizzle == CU_TENSOR_MAP_SWIZZLE_64B,
+  *out++ = long(address);
+  for (unsigned i = 0; i < rank; ++i)
+    *out++ = shape[i], *out++ = i ? strides[i - 1] : 0, *out++ = box[i], *out++ = steps[i];
   memset(map, 7, sizeof *map);
   return CUDA_SUCCESS;
 }

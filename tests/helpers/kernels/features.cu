@@ -15,7 +15,10 @@ __global__ void copy2(jc::View<float, 2> to, jc::View<const float, 2> from) {
   to(blockIdx.x, threadIdx.x) = from(blockIdx.x, threadIdx.x);
 }
 
-struct Line { int slope; double offset; };
+struct Line {
+  int slope;
+  double offset;
+};
 static __global__ void values(double* out, int8_t c, half h, Line line, nv_bfloat16 b, int64_t n, bool flag) {
   out[0] = c, out[1] = __half2float(h), out[2] = line.slope, out[3] = line.offset;
   out[4] = __bfloat162float(b), out[5] = n, out[6] = flag;
@@ -65,12 +68,17 @@ __global__ void tile(float* out, const __grid_constant__ CUtensorMap map, int ro
   asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;" ::"r"(at) : "memory");
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
   asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], 1024;" ::"r"(at) : "memory");
-  asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3}], [%4];"
-               ::"r"(to), "l"(&map), "r"(column), "r"(row), "r"(at) : "memory");
+  asm volatile(
+      "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3}], [%4];" ::"r"(
+          to),
+      "l"(&map), "r"(column), "r"(row), "r"(at)
+      : "memory");
   unsigned done = 0;
   for (int tries = 0; !done && tries < 100000; ++tries)
     asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], 0; selp.u32 %0, 1, 0, p; }"
-                 : "=r"(done) : "r"(at) : "memory");
+                 : "=r"(done)
+                 : "r"(at)
+                 : "memory");
   for (int i = 0; i < 8 * 32; ++i) out[i] = staged[i];
 #endif
 }

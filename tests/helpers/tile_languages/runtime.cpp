@@ -12,8 +12,11 @@
 static thread_local int device;
 
 struct Context {
-  Context() { ((CUresult(*)(CUcontext))dlsym(driver(), "cuCtxPushCurrent_v2"))(CUcontext(100L + device)); }
-  ~Context() { CUcontext popped; ((CUresult(*)(CUcontext*))dlsym(driver(), "cuCtxPopCurrent_v2"))(&popped); }
+  Context() { ((CUresult (*)(CUcontext))dlsym(driver(), "cuCtxPushCurrent_v2"))(CUcontext(100L + device)); }
+  ~Context() {
+    CUcontext popped;
+    ((CUresult (*)(CUcontext*))dlsym(driver(), "cuCtxPopCurrent_v2"))(&popped);
+  }
   static void* driver() { return dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD); }
 };
 
@@ -32,7 +35,8 @@ int __wrap_cudaDeviceGetAttribute(int* value, CUdevice_attribute what, int of) {
 int __wrap_cudaThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
   return DRIVER(cuThreadExchangeStreamCaptureMode)(mode);
 }
-int __wrap_cudaGetDriverEntryPointByVersion(const char* name, void** address, unsigned, unsigned long long, int* found) {
+int __wrap_cudaGetDriverEntryPointByVersion(const char* name, void** address, unsigned, unsigned long long,
+                                            int* found) {
   if (found) *found = 0;
   *address = strcmp(name, "cuKernelGetAttribute") ? dlsym(Context::driver(), name) : (void*)kernel_attribute;
   return *address ? 0 : cudaErrorSymbolNotFound;
@@ -47,8 +51,16 @@ int __wrap_cudaKernelSetAttributeForDevice(CUfunction kernel, CUfunction_attribu
   return DRIVER(cuFuncSetAttribute)(kernel, what, value);
 }
 int __wrap_cudaLaunchKernelExC(const cudaLaunchConfig_t* c, CUfunction kernel, void** args) {
-  const CUlaunchConfig config = {c->gridDim.x, c->gridDim.y, c->gridDim.z, c->blockDim.x, c->blockDim.y, c->blockDim.z,
-                                 unsigned(c->dynamicSmemBytes), c->stream, (CUlaunchAttribute*)c->attrs, c->numAttrs};
+  const CUlaunchConfig config = {c->gridDim.x,
+                                 c->gridDim.y,
+                                 c->gridDim.z,
+                                 c->blockDim.x,
+                                 c->blockDim.y,
+                                 c->blockDim.z,
+                                 unsigned(c->dynamicSmemBytes),
+                                 c->stream,
+                                 (CUlaunchAttribute*)c->attrs,
+                                 c->numAttrs};
   return Context(), DRIVER(cuLaunchKernelEx)(&config, kernel, args, nullptr);
 }
 }

@@ -52,9 +52,14 @@ struct Simulated : Platform_ {
 
 // Warp w starts at start + 7 w. It waits `steps` times, for ns, ns + 100, ns + 200 and so on.
 // Returns whether the memory around the block's rings is untouched.
-extern "C" bool block(void*, jc::TraceBuffer* trace, int sm, int number, int threads, unsigned lanes,
-                      int tick, double ghz, double start, int steps, double ns) {
-  struct { uint64_t before[64]; Record_ records[64]; Anchor_ anchors[32]; uint64_t after[64]; } shared = {};
+extern "C" bool block(void*, jc::TraceBuffer* trace, int sm, int number, int threads, unsigned lanes, int tick,
+                      double ghz, double start, int steps, double ns) {
+  struct {
+    uint64_t before[64];
+    Record_ records[64];
+    Anchor_ anchors[32];
+    uint64_t after[64];
+  } shared = {};
   static const char first[] = "wait", second[] = "wait";  // one text at two addresses
   std::vector<Warp> warps((threads + 31) / 32, {sm, number, threads, tick, ghz, lanes});
   for (Warp& one : warps) pthread_barrier_init(&one.barrier, nullptr, __builtin_popcount(lanes));

@@ -28,8 +28,9 @@ constexpr int write_(char* out_, bool found_, const jitcu_type* types_, int coun
   int size_ = 2;
   if (out_) out_[0] = found_ ? 'y' : 'n', out_[1] = '\n';
   for (const jitcu_type* of_ = types_; count_--; ++of_) {
-    const unsigned facts_[] = {of_->size_,            of_->align_,          unsigned(of_->category_),
-                               unsigned(of_->const_), unsigned(of_->form_), unsigned(of_->rank_)};
+    const unsigned facts_[] = {
+        of_->size_,           of_->align_,         unsigned(of_->category_), unsigned(of_->const_),
+        unsigned(of_->form_), unsigned(of_->rank_)};
     for (int fact_ = 0; fact_ < 6; ++fact_, ++size_) {
       unsigned unit_ = 1;
       while (facts_[fact_] / unit_ > 9) unit_ *= 10;
@@ -46,7 +47,9 @@ constexpr int write_(char* out_, bool found_, const jitcu_type* types_, int coun
 }
 
 template <int Size_>
-struct Letters_ { char letters_[Size_ + 1]; };
+struct Letters_ {
+  char letters_[Size_ + 1];
+};
 
 template <bool Found_, class... Args_>
 struct Written_ {
@@ -76,7 +79,9 @@ struct Finder_ {
   template <class... Args_>
   static void single_(void (*)(Args_...));
   template <class... Args_>
-  static constexpr auto same_(void (*address_)(Args_...)) { return address_; }
+  static constexpr auto same_(void (*address_)(Args_...)) {
+    return address_;
+  }
 };
 
 }  // namespace jitcu_detail
@@ -85,29 +90,33 @@ struct Finder_ {
 #ifdef __CUDACC_RTC__
 #define JITCU_SYMBOL_(index_)
 #else
-#define JITCU_SYMBOL_(index_) \
-  extern "C" { __device__ auto jitcu_symbol_##index_ = jitcu_kernel_##index_::address_(); }
+#define JITCU_SYMBOL_(index_)                                                \
+  extern "C" {                                                               \
+  __device__ auto jitcu_symbol_##index_ = jitcu_kernel_##index_::address_(); \
+  }
 #endif
 
-#define JITCU_DESCRIBE_(index_)                                                              \
-  extern "C" {                                                                               \
-  __device__ auto jitcu_types_##index_ =                                                     \
-      decltype(::jitcu_detail::written_(jitcu_kernel_##index_::address_()))::value_();       \
-  }                                                                                          \
+#define JITCU_DESCRIBE_(index_)                                                        \
+  extern "C" {                                                                         \
+  __device__ auto jitcu_types_##index_ =                                               \
+      decltype(::jitcu_detail::written_(jitcu_kernel_##index_::address_()))::value_(); \
+  }                                                                                    \
   JITCU_SYMBOL_(index_)
 
-#define JITCU_KERNEL_(index_, ...)                                                            \
-  struct jitcu_kernel_##index_ { static constexpr auto address_() { return __VA_ARGS__; } };  \
+#define JITCU_KERNEL_(index_, ...)                           \
+  struct jitcu_kernel_##index_ {                             \
+    static constexpr auto address_() { return __VA_ARGS__; } \
+  };                                                         \
   JITCU_DESCRIBE_(index_)
 
-#define JITCU_KERNEL_IF_ANY_(index_, name_)                                       \
-  template <class Find_, class = void>                                            \
-  struct jitcu_find_##index_ : ::jitcu_detail::NoKernel_<Find_> {};               \
-  template <class Find_>                                                          \
-  struct jitcu_find_##index_<Find_, decltype(Find_::single_(&name_))> {           \
-    static constexpr auto address_() { return Find_::same_(&name_); }             \
-  };                                                                              \
-  using jitcu_kernel_##index_ = jitcu_find_##index_<::jitcu_detail::Finder_>;     \
+#define JITCU_KERNEL_IF_ANY_(index_, name_)                                   \
+  template <class Find_, class = void>                                        \
+  struct jitcu_find_##index_ : ::jitcu_detail::NoKernel_<Find_> {};           \
+  template <class Find_>                                                      \
+  struct jitcu_find_##index_<Find_, decltype(Find_::single_(&name_))> {       \
+    static constexpr auto address_() { return Find_::same_(&name_); }         \
+  };                                                                          \
+  using jitcu_kernel_##index_ = jitcu_find_##index_<::jitcu_detail::Finder_>; \
   JITCU_DESCRIBE_(index_)
 
 #endif

@@ -6,18 +6,23 @@
 #include <string.h>
 
 enum {
-  JITCU_EQUALS,    // the word is the value
+  JITCU_EQUALS,  // the word is the value
   JITCU_MULTIPLE,  // of the value
-  JITCU_AT_MOST,   // from 0 to the value
-  JITCU_SAME,      // as the other word; the value stands in for an unused stride
-  JITCU_OFFSETS,   // along the dimensions in the value's bits, offsets fit in 32 bits
+  JITCU_AT_MOST,  // from 0 to the value
+  JITCU_SAME,  // as the other word; the value stands in for an unused stride
+  JITCU_OFFSETS,  // along the dimensions in the value's bits, offsets fit in 32 bits
   JITCU_DISTINCT,  // no two elements share an address
-  JITCU_APART      // the array and the other one span different addresses
+  JITCU_APART  // the array and the other one span different addresses
 };
 
 // A 64-bit word of a View (its address, sizes, then strides), or with a rank of -1 a scalar.
-typedef struct { long long arg, word, rank, itemsize; } jitcu_place;
-typedef struct { long long kind, value; jitcu_place at, other; } jitcu_rule;
+typedef struct {
+  long long arg, word, rank, itemsize;
+} jitcu_place;
+typedef struct {
+  long long kind, value;
+  jitcu_place at, other;
+} jitcu_rule;
 
 static inline long long jitcu_word(const jitcu_place* at, void* const* args) {
   long long word = 0;

@@ -20,7 +20,9 @@ struct grid_group {
     if (!jitcu_detail::rank_()) jitcu_detail::runtime_->grid_barrier_(site_);
     __syncthreads(site_);
   }
-  static unsigned long long block_rank() { return blockIdx.x + gridDim.x * (blockIdx.y + 1ull * gridDim.y * blockIdx.z); }
+  static unsigned long long block_rank() {
+    return blockIdx.x + gridDim.x * (blockIdx.y + 1ull * gridDim.y * blockIdx.z);
+  }
   static unsigned long long num_blocks() { return 1ull * gridDim.x * gridDim.y * gridDim.z; }
   static unsigned long long thread_rank() { return block_rank() * jitcu_detail::threads_() + jitcu_detail::rank_(); }
   static unsigned long long num_threads() { return num_blocks() * jitcu_detail::threads_(); }
@@ -47,18 +49,26 @@ class coalesced_group {
   int all(int vote_, JITCU_HERE_) const { return __all_sync(mask_, vote_, site_); }
   unsigned ballot(int vote_, JITCU_HERE_) const { return packed_(__ballot_sync(mask_, vote_, site_)); }
   template <class Value_>
-  unsigned match_any(Value_ value_, JITCU_HERE_) const { return packed_(__match_any_sync(mask_, value_, site_)); }
+  unsigned match_any(Value_ value_, JITCU_HERE_) const {
+    return packed_(__match_any_sync(mask_, value_, site_));
+  }
   template <class Value_>
   unsigned match_all(Value_ value_, int& all_, JITCU_HERE_) const {
     return packed_(__match_all_sync(mask_, value_, &all_, site_));
   }
 
   template <class Value_>
-  Value_ shfl(Value_ value_, unsigned from_, JITCU_HERE_) const { return from_rank_(site_, value_, from_ % size()); }
+  Value_ shfl(Value_ value_, unsigned from_, JITCU_HERE_) const {
+    return from_rank_(site_, value_, from_ % size());
+  }
   template <class Value_>
-  Value_ shfl_up(Value_ value_, unsigned by_, JITCU_HERE_) const { return from_rank_(site_, value_, thread_rank() - by_); }
+  Value_ shfl_up(Value_ value_, unsigned by_, JITCU_HERE_) const {
+    return from_rank_(site_, value_, thread_rank() - by_);
+  }
   template <class Value_>
-  Value_ shfl_down(Value_ value_, unsigned by_, JITCU_HERE_) const { return from_rank_(site_, value_, thread_rank() + by_); }
+  Value_ shfl_down(Value_ value_, unsigned by_, JITCU_HERE_) const {
+    return from_rank_(site_, value_, thread_rank() + by_);
+  }
 
   // The run of `size_` members that holds this thread.
   coalesced_group part_(unsigned size_) const {
@@ -102,12 +112,15 @@ struct thread_block_tile<Size_, void> : coalesced_group {
   static_assert(Size_ && Size_ <= 32 && !(Size_ & (Size_ - 1)), "on the CPU, a tile has 1, 2, 4, 8, 16 or 32 threads");
 
   thread_block_tile(unsigned rank_, unsigned threads_)
-      : coalesced_group(~0u >> (32 - Size_) << (jitcu_detail::lane_() & -Size_), rank_ / Size_, (threads_ + Size_ - 1) / Size_) {}
+      : coalesced_group(~0u >> (32 - Size_) << (jitcu_detail::lane_() & -Size_), rank_ / Size_,
+                        (threads_ + Size_ - 1) / Size_) {}
 
   static constexpr unsigned num_threads() { return Size_; }
   static constexpr unsigned size() { return Size_; }
   template <class Value_>
-  Value_ shfl_xor(Value_ value_, unsigned by_, JITCU_HERE_) const { return from_rank_(site_, value_, thread_rank() ^ by_); }
+  Value_ shfl_xor(Value_ value_, unsigned by_, JITCU_HERE_) const {
+    return from_rank_(site_, value_, thread_rank() ^ by_);
+  }
 };
 template <unsigned Size_, class Parent_>
 struct thread_block_tile : thread_block_tile<Size_, void> {
@@ -145,7 +158,8 @@ inline coalesced_group coalesced_threads() { return coalesced_group(__activemask
 
 template <unsigned Size_, class Parent_>
 thread_block_tile<Size_, Parent_> tiled_partition(const Parent_& parent_) {
-  static_assert(!__is_same(Parent_, coalesced_group) && !__is_same(Parent_, grid_group), "a tile is a part of a block or of a tile");
+  static_assert(!__is_same(Parent_, coalesced_group) && !__is_same(Parent_, grid_group),
+                "a tile is a part of a block or of a tile");
   return {parent_.thread_rank(), parent_.num_threads()};
 }
 
@@ -157,15 +171,19 @@ inline coalesced_group binary_partition(const coalesced_group& parent_, bool lab
 }
 
 template <class Group_>
-void sync(const Group_& group_, JITCU_HERE_) { group_.sync(site_); }
+void sync(const Group_& group_, JITCU_HERE_) {
+  group_.sync(site_);
+}
 
-#define JITCU_OPERATION_(name_, result_) \
-  template <class Value_>                \
-  struct name_ { Value_ operator()(Value_ a_, Value_ b_) const { return result_; } };
+#define JITCU_OPERATION_(name_, result_)                              \
+  template <class Value_>                                             \
+  struct name_ {                                                      \
+    Value_ operator()(Value_ a_, Value_ b_) const { return result_; } \
+  };
 JITCU_OPERATION_(plus, a_ + b_)
 JITCU_OPERATION_(less, b_ < a_ ? b_ : a_)
 JITCU_OPERATION_(greater, a_ < b_ ? b_ : a_)
-JITCU_OPERATION_(bit_and, a_ & b_)
+JITCU_OPERATION_(bit_and, a_& b_)
 JITCU_OPERATION_(bit_or, a_ | b_)
 JITCU_OPERATION_(bit_xor, a_ ^ b_)
 

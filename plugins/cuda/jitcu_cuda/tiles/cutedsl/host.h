@@ -10,9 +10,7 @@ static thread_local const char* jitcu_said;
 extern "C" {
 int __real_puts(const char*);
 [[noreturn]] void __real_abort();
-__attribute__((visibility("hidden"))) int __wrap_puts(const char* text) {
-  return __real_puts(jitcu_said = text);
-}
+__attribute__((visibility("hidden"))) int __wrap_puts(const char* text) { return __real_puts(jitcu_said = text); }
 __attribute__((visibility("hidden"))) void __wrap_abort() {
   const char* const said = jitcu_said;
   jitcu_said = nullptr;
@@ -32,8 +30,7 @@ struct jitcu_code {
   cudaLibrary_t library = nullptr;
 };
 
-static inline void jitcu_check(const jitcu_rule* rules, int count, const char* const* messages,
-                               void* const* args) {
+static inline void jitcu_check(const jitcu_rule* rules, int count, const char* const* messages, void* const* args) {
   long long seen;
   const int broken = jitcu_broken_rule(rules, count, args, &seen);
   if (broken >= 0) jitcu_detail::raise_(messages[broken], seen);
@@ -89,8 +86,8 @@ static inline int jitcu_choose(jitcu_code* codes, int count, const char* targets
     __atomic_store_n(chosen + device, index + 1, __ATOMIC_RELEASE);
     return index;
   }
-  jitcu_detail::throw_("it was built for ", targets, " and this GPU is sm_", capability,
-                       ". Build it with arches=[\"", capability, "\"].");
+  jitcu_detail::throw_("it was built for ", targets, " and this GPU is sm_", capability, ". Build it with arches=[\"",
+                       capability, "\"].");
 }
 
 }  // namespace jitcu_cute

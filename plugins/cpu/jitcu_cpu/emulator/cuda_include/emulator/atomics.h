@@ -9,9 +9,15 @@
 namespace jitcu_detail {
 
 template <int> struct Unsigned_;
-template <> struct Unsigned_<2> { using type_ = uint16_t; };
-template <> struct Unsigned_<4> { using type_ = uint32_t; };
-template <> struct Unsigned_<8> { using type_ = uint64_t; };
+template <> struct Unsigned_<2> {
+  using type_ = uint16_t;
+};
+template <> struct Unsigned_<4> {
+  using type_ = uint32_t;
+};
+template <> struct Unsigned_<8> {
+  using type_ = uint64_t;
+};
 
 inline void check_atomic_([[maybe_unused]] const void* at_, [[maybe_unused]] Size_ size_) {
 #ifdef JITCU_EMULATED_DEBUG_
@@ -26,7 +32,8 @@ JITCU_UNWATCHED_ inline Value_ update_(Value_* at_, Change_ change_) {
   check_atomic_(at_, sizeof *at_);
   Bits_ old_ = __atomic_load_n((Bits_*)at_, __ATOMIC_ACQUIRE), new_;
   do new_ = bit_cast_<Bits_>(Value_(change_(bit_cast_<Value_>(old_))));
-  while (new_ != old_ && !__atomic_compare_exchange_n((Bits_*)at_, &old_, new_, true, __ATOMIC_SEQ_CST, __ATOMIC_ACQUIRE));
+  while (new_ != old_ &&
+         !__atomic_compare_exchange_n((Bits_*)at_, &old_, new_, true, __ATOMIC_SEQ_CST, __ATOMIC_ACQUIRE));
   poll_(new_ == old_ ? idle_ : busy_);
   return bit_cast_<Value_>(old_);
 }
@@ -39,33 +46,39 @@ JITCU_UNWATCHED_ inline Value_ add_(Value_* at_, Value_ value_) {
   return old_;
 }
 
-struct Timespec_ { long seconds_, nanoseconds_; };
+struct Timespec_ {
+  long seconds_, nanoseconds_;
+};
 int clock_gettime_(int, Timespec_*) __asm__("clock_gettime");
 
 }  // namespace jitcu_detail
 
 // Templates, so that one that is not called costs nothing to compile.
-#define JITCU_ATOMIC_(name_, type_, new_)                                \
-  template <class = void>                                                \
-  inline type_ name_(type_* at_, type_ value_) {                         \
+#define JITCU_ATOMIC_(name_, type_, new_)                                                 \
+  template <class = void>                                                                 \
+  inline type_ name_(type_* at_, type_ value_) {                                          \
     return jitcu_detail::update_(at_, [=]([[maybe_unused]] type_ old_) { return new_; }); \
   }
-#define JITCU_ATOMIC_CAS_(type_)                                                                  \
-  template <class = void>                                                                         \
-  inline type_ atomicCAS(type_* at_, type_ expected_, type_ value_) {                             \
+#define JITCU_ATOMIC_CAS_(type_)                                                                      \
+  template <class = void>                                                                             \
+  inline type_ atomicCAS(type_* at_, type_ expected_, type_ value_) {                                 \
     return jitcu_detail::update_(at_, [=](type_ old_) { return old_ == expected_ ? value_ : old_; }); \
   }
-#define JITCU_INTEGER_ATOMICS_(type_)                                                        \
-  template <class = void>                                                                    \
-  inline type_ atomicAdd(type_* at_, type_ value_) { return jitcu_detail::add_(at_, value_); } \
-  template <class = void>                                                                    \
-  inline type_ atomicSub(type_* at_, type_ value_) { return jitcu_detail::add_(at_, (type_)(0ull - value_)); } \
-  JITCU_ATOMIC_(atomicExch, type_, value_)                                                   \
-  JITCU_ATOMIC_(atomicMin, type_, value_ < old_ ? value_ : old_)                             \
-  JITCU_ATOMIC_(atomicMax, type_, value_ > old_ ? value_ : old_)                             \
-  JITCU_ATOMIC_(atomicAnd, type_, old_ & value_)                                             \
-  JITCU_ATOMIC_(atomicOr, type_, old_ | value_)                                              \
-  JITCU_ATOMIC_(atomicXor, type_, old_ ^ value_)                                             \
+#define JITCU_INTEGER_ATOMICS_(type_)                            \
+  template <class = void>                                        \
+  inline type_ atomicAdd(type_* at_, type_ value_) {             \
+    return jitcu_detail::add_(at_, value_);                      \
+  }                                                              \
+  template <class = void>                                        \
+  inline type_ atomicSub(type_* at_, type_ value_) {             \
+    return jitcu_detail::add_(at_, (type_)(0ull - value_));      \
+  }                                                              \
+  JITCU_ATOMIC_(atomicExch, type_, value_)                       \
+  JITCU_ATOMIC_(atomicMin, type_, value_ < old_ ? value_ : old_) \
+  JITCU_ATOMIC_(atomicMax, type_, value_ > old_ ? value_ : old_) \
+  JITCU_ATOMIC_(atomicAnd, type_, old_& value_)                  \
+  JITCU_ATOMIC_(atomicOr, type_, old_ | value_)                  \
+  JITCU_ATOMIC_(atomicXor, type_, old_ ^ value_)                 \
   JITCU_ATOMIC_CAS_(type_)
 JITCU_INTEGER_ATOMICS_(int)
 JITCU_INTEGER_ATOMICS_(unsigned)
@@ -82,7 +95,9 @@ JITCU_ATOMIC_(atomicAdd, float, old_ + value_)
 JITCU_ATOMIC_(atomicAdd, double, old_ + value_)
 
 template <class = void>
-inline float2 atomicAdd(float2* at_, float2 by_) { return {atomicAdd(&at_->x, by_.x), atomicAdd(&at_->y, by_.y)}; }
+inline float2 atomicAdd(float2* at_, float2 by_) {
+  return {atomicAdd(&at_->x, by_.x), atomicAdd(&at_->y, by_.y)};
+}
 template <class = void>
 inline float4 atomicAdd(float4* at_, float4 by_) {
   return {atomicAdd(&at_->x, by_.x), atomicAdd(&at_->y, by_.y), atomicAdd(&at_->z, by_.z), atomicAdd(&at_->w, by_.w)};
@@ -122,26 +137,36 @@ inline void __nanosleep(unsigned) {
   jitcu_detail::poll_(jitcu_detail::patience_);
 }
 
-#define JITCU_LOAD_(name_) \
-  template <class Value_>  \
-  inline Value_ name_(const Value_* at_) { return *at_; }
-JITCU_LOAD_(__ldg) JITCU_LOAD_(__ldca) JITCU_LOAD_(__ldcs) JITCU_LOAD_(__ldlu)
-// These two bypass a GPU's first cache, so they see other blocks' writes.
-template <class Value_>
-inline Value_ __ldcg(const Value_* at_) {
+#define JITCU_LOAD_(name_)                 \
+  template <class Value_>                  \
+  inline Value_ name_(const Value_* at_) { \
+    return *at_;                           \
+  }
+JITCU_LOAD_(__ldg)
+JITCU_LOAD_(__ldca)
+JITCU_LOAD_(__ldcs) JITCU_LOAD_(__ldlu)
+    // These two bypass a GPU's first cache, so they see other blocks' writes.
+    template <class Value_>
+    inline Value_ __ldcg(const Value_* at_) {
   __asm__ __volatile__("" ::: "memory");
   jitcu_detail::poll_(jitcu_detail::busy_);
   return *at_;
 }
 template <class Value_>
-inline Value_ __ldcv(const Value_* at_) { return __ldcg(at_); }
-#define JITCU_STORE_(name_)            \
-  template <class Value_, class From_> \
-  inline void name_(Value_* at_, From_ value_) { *at_ = value_; }
-JITCU_STORE_(__stwb) JITCU_STORE_(__stcg) JITCU_STORE_(__stcs) JITCU_STORE_(__stwt)
+inline Value_ __ldcv(const Value_* at_) {
+  return __ldcg(at_);
+}
+#define JITCU_STORE_(name_)                      \
+  template <class Value_, class From_>           \
+  inline void name_(Value_* at_, From_ value_) { \
+    *at_ = value_;                               \
+  }
+JITCU_STORE_(__stwb)
+JITCU_STORE_(__stcg)
+JITCU_STORE_(__stcs) JITCU_STORE_(__stwt)
 
-// Nanoseconds, as if from a 1 GHz clock.
-inline long long clock64() {
+    // Nanoseconds, as if from a 1 GHz clock.
+    inline long long clock64() {
   jitcu_detail::Timespec_ now_;
   jitcu_detail::clock_gettime_(1, &now_);  // CLOCK_MONOTONIC
   return now_.seconds_ * 1000000000ll + now_.nanoseconds_;

@@ -35,13 +35,19 @@ inline unsigned __funnelshift_lc(unsigned low_, unsigned high_, unsigned by_) {
 inline unsigned __funnelshift_rc(unsigned low_, unsigned high_, unsigned by_) {
   return (uint64_t(high_) << 32 | low_) >> (by_ < 32 ? by_ : 32);
 }
-inline unsigned __funnelshift_l(unsigned low_, unsigned high_, unsigned by_) { return __funnelshift_lc(low_, high_, by_ & 31); }
-inline unsigned __funnelshift_r(unsigned low_, unsigned high_, unsigned by_) { return __funnelshift_rc(low_, high_, by_ & 31); }
+inline unsigned __funnelshift_l(unsigned low_, unsigned high_, unsigned by_) {
+  return __funnelshift_lc(low_, high_, by_ & 31);
+}
+inline unsigned __funnelshift_r(unsigned low_, unsigned high_, unsigned by_) {
+  return __funnelshift_rc(low_, high_, by_ & 31);
+}
 
 inline int __mulhi(int x_, int y_) { return int64_t(x_) * y_ >> 32; }
 inline unsigned __umulhi(unsigned x_, unsigned y_) { return uint64_t(x_) * y_ >> 32; }
 inline long long __mul64hi(long long x_, long long y_) { return __int128(x_) * y_ >> 64; }
-inline unsigned long long __umul64hi(unsigned long long x_, unsigned long long y_) { return (unsigned __int128)x_ * y_ >> 64; }
+inline unsigned long long __umul64hi(unsigned long long x_, unsigned long long y_) {
+  return (unsigned __int128)x_ * y_ >> 64;
+}
 inline int __mul24(int x_, int y_) { return int64_t(int(unsigned(x_) << 8) >> 8) * (int(unsigned(y_) << 8) >> 8); }
 inline unsigned __umul24(unsigned x_, unsigned y_) { return (x_ & 0xffffff) * (y_ & 0xffffff); }
 inline unsigned __sad(int x_, int y_, unsigned z_) { return (x_ > y_ ? unsigned(x_) - y_ : unsigned(y_) - x_) + z_; }
@@ -51,24 +57,24 @@ inline int __rhadd(int x_, int y_) { return (int64_t(x_) + y_ + 1) >> 1; }
 inline unsigned __uhadd(unsigned x_, unsigned y_) { return (uint64_t(x_) + y_) >> 1; }
 inline unsigned __urhadd(unsigned x_, unsigned y_) { return (uint64_t(x_) + y_ + 1) >> 1; }
 
-#define JITCU_DOT_(type_, bytes_)                                                                      \
-  inline type_ __dp4a(bytes_ x_, bytes_ y_, type_ sum_) {                                              \
-    return unsigned(sum_) + (x_.x * y_.x + x_.y * y_.y + x_.z * y_.z + x_.w * y_.w);                   \
-  }                                                                                                    \
-  inline type_ __dp4a(type_ x_, type_ y_, type_ sum_) {                                                \
-    return __dp4a(jitcu_detail::bit_cast_<bytes_>(x_), jitcu_detail::bit_cast_<bytes_>(y_), sum_);     \
+#define JITCU_DOT_(type_, bytes_)                                                                  \
+  inline type_ __dp4a(bytes_ x_, bytes_ y_, type_ sum_) {                                          \
+    return unsigned(sum_) + (x_.x * y_.x + x_.y * y_.y + x_.z * y_.z + x_.w * y_.w);               \
+  }                                                                                                \
+  inline type_ __dp4a(type_ x_, type_ y_, type_ sum_) {                                            \
+    return __dp4a(jitcu_detail::bit_cast_<bytes_>(x_), jitcu_detail::bit_cast_<bytes_>(y_), sum_); \
   }
 JITCU_DOT_(int, char4)
 JITCU_DOT_(unsigned, uchar4)
 
 // Mixed signs compare as unsigned, and mixed floats as double.
-#define JITCU_MIN_MAX_(least_, most_, type_, first_, second_)                                       \
-  constexpr type_ least_(first_ x_, second_ y_) { return (type_)y_ < (type_)x_ ? y_ : x_; }       \
+#define JITCU_MIN_MAX_(least_, most_, type_, first_, second_)                               \
+  constexpr type_ least_(first_ x_, second_ y_) { return (type_)y_ < (type_)x_ ? y_ : x_; } \
   constexpr type_ most_(first_ x_, second_ y_) { return (type_)y_ > (type_)x_ ? y_ : x_; }
-#define JITCU_BOTH_SIGNS_(type_)                                               \
-  JITCU_MIN_MAX_(min, max, type_, type_, type_)                                \
-  JITCU_MIN_MAX_(min, max, unsigned type_, unsigned type_, unsigned type_)     \
-  JITCU_MIN_MAX_(min, max, unsigned type_, unsigned type_, type_)              \
+#define JITCU_BOTH_SIGNS_(type_)                                           \
+  JITCU_MIN_MAX_(min, max, type_, type_, type_)                            \
+  JITCU_MIN_MAX_(min, max, unsigned type_, unsigned type_, unsigned type_) \
+  JITCU_MIN_MAX_(min, max, unsigned type_, unsigned type_, type_)          \
   JITCU_MIN_MAX_(min, max, unsigned type_, type_, unsigned type_)
 JITCU_BOTH_SIGNS_(int)
 JITCU_BOTH_SIGNS_(long)
@@ -92,7 +98,9 @@ JITCU_BITS_(__double_as_longlong, long long, double)
 JITCU_BITS_(__longlong_as_double, double, long long)
 inline int __double2hiint(double x_) { return __double_as_longlong(x_) >> 32; }
 inline int __double2loint(double x_) { return __double_as_longlong(x_); }
-inline double __hiloint2double(int high_, int low_) { return __longlong_as_double(uint64_t(high_) << 32 | unsigned(low_)); }
+inline double __hiloint2double(int high_, int low_) {
+  return __longlong_as_double(uint64_t(high_) << 32 | unsigned(low_));
+}
 
 namespace jitcu_detail {
 
@@ -108,15 +116,23 @@ inline To_ saturate_(From_ whole_) {
 
 }  // namespace jitcu_detail
 
-#define JITCU_TO_INTEGER_(name_, to_, from_, suffix_)                                                      \
-  template <class = void> inline to_ name_##_rn(from_ x_) { return jitcu_detail::saturate_<to_>(__builtin_rint##suffix_(x_)); }  \
-  template <class = void> inline to_ name_##_rz(from_ x_) { return jitcu_detail::saturate_<to_>(__builtin_trunc##suffix_(x_)); } \
-  template <class = void> inline to_ name_##_ru(from_ x_) { return jitcu_detail::saturate_<to_>(__builtin_ceil##suffix_(x_)); }  \
-  template <class = void> inline to_ name_##_rd(from_ x_) { return jitcu_detail::saturate_<to_>(__builtin_floor##suffix_(x_)); }
-#define JITCU_TO_INTEGERS_(name_, from_, suffix_)              \
-  JITCU_TO_INTEGER_(name_##2int, int, from_, suffix_)          \
-  JITCU_TO_INTEGER_(name_##2uint, unsigned, from_, suffix_)    \
-  JITCU_TO_INTEGER_(name_##2ll, long long, from_, suffix_)     \
+#define JITCU_TO_INTEGER_(name_, to_, from_, suffix_)                  \
+  template <class = void> inline to_ name_##_rn(from_ x_) {            \
+    return jitcu_detail::saturate_<to_>(__builtin_rint##suffix_(x_));  \
+  }                                                                    \
+  template <class = void> inline to_ name_##_rz(from_ x_) {            \
+    return jitcu_detail::saturate_<to_>(__builtin_trunc##suffix_(x_)); \
+  }                                                                    \
+  template <class = void> inline to_ name_##_ru(from_ x_) {            \
+    return jitcu_detail::saturate_<to_>(__builtin_ceil##suffix_(x_));  \
+  }                                                                    \
+  template <class = void> inline to_ name_##_rd(from_ x_) {            \
+    return jitcu_detail::saturate_<to_>(__builtin_floor##suffix_(x_)); \
+  }
+#define JITCU_TO_INTEGERS_(name_, from_, suffix_)           \
+  JITCU_TO_INTEGER_(name_##2int, int, from_, suffix_)       \
+  JITCU_TO_INTEGER_(name_##2uint, unsigned, from_, suffix_) \
+  JITCU_TO_INTEGER_(name_##2ll, long long, from_, suffix_)  \
   JITCU_TO_INTEGER_(name_##2ull, unsigned long long, from_, suffix_)
 JITCU_TO_INTEGERS_(__float, float, f)
 JITCU_TO_INTEGERS_(__double, double, )
@@ -133,11 +149,13 @@ JITCU_TO_INTEGERS_(__double, double, )
     fesetround(FE_TONEAREST);                                      \
     return rounded_;                                               \
   }
-#define JITCU_ROUNDINGS_(name_, type_, parameters_, result_)                        \
-  template <class = void>                                                           \
-  inline type_ name_##_rn parameters_ { return result_; }                           \
-  JITCU_DIRECTED_(name_##_rz, FE_TOWARDZERO, type_, parameters_, result_)           \
-  JITCU_DIRECTED_(name_##_ru, FE_UPWARD, type_, parameters_, result_)               \
+#define JITCU_ROUNDINGS_(name_, type_, parameters_, result_)              \
+  template <class = void>                                                 \
+  inline type_ name_##_rn parameters_ {                                   \
+    return result_;                                                       \
+  }                                                                       \
+  JITCU_DIRECTED_(name_##_rz, FE_TOWARDZERO, type_, parameters_, result_) \
+  JITCU_DIRECTED_(name_##_ru, FE_UPWARD, type_, parameters_, result_)     \
   JITCU_DIRECTED_(name_##_rd, FE_DOWNWARD, type_, parameters_, result_)
 JITCU_ROUNDINGS_(__int2float, float, (int x_), float(x_))
 JITCU_ROUNDINGS_(__uint2float, float, (unsigned x_), float((long long)x_))

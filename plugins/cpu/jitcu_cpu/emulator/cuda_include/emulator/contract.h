@@ -31,7 +31,7 @@ enum : unsigned { busy_ = 1, idle_ = 256, patience_ = 32 * idle_ };
 
 struct Runtime_ {
   unsigned (*barrier_)(Site_, bool vote_);  // returns the number of votes
-  void (*grid_barrier_)(Site_);             // for one thread of each block
+  void (*grid_barrier_)(Site_);  // for one thread of each block
   Word_ (*exchange_)(Site_, Exchange_, unsigned mask_, Word_ value_, unsigned source_);
   void (*poll_)(unsigned weight_);
 
@@ -62,7 +62,7 @@ struct Module_ {
   void (*switch_thread_)(unsigned x_, unsigned y_, unsigned z_);  // within a block
   void (*locate_)(Place_*);
   bool (*use_outer_shared_)(bool touch_);  // whether there is any at namespace scope
-  const void* (*any_local_)();             // the address of one of its thread-local variables
+  const void* (*any_local_)();  // the address of one of its thread-local variables
 };
 
 // Exported as jitcu_emulated_<index>. `thread_` is null if the name led to no single kernel.

@@ -29,8 +29,12 @@ static bool use_outer_shared_(bool touch_) {
   return OuterShared_::last_;
 }
 
-template <bool> struct Counter_ { using type_ = long; };
-template <> struct Counter_<true> { using type_ = int; };
+template <bool> struct Counter_ {
+  using type_ = long;
+};
+template <> struct Counter_<true> {
+  using type_ = int;
+};
 
 // The plain loop. If a thread turns out to wait, the runtime makes fibers of it and the rest.
 template <auto Function_, class... Args_>
@@ -62,7 +66,9 @@ struct Argument_<Type_&> : Passed_<Type_, Type_, JITCU_BY_REFERENCE> {};
 
 template <int... Index_> struct Indices_ {};
 template <int Count_, int... Index_> struct Count_up_ : Count_up_<Count_ - 1, Count_ - 1, Index_...> {};
-template <int... Index_> struct Count_up_<0, Index_...> { using indices_ = Indices_<Index_...>; };
+template <int... Index_> struct Count_up_<0, Index_...> {
+  using indices_ = Indices_<Index_...>;
+};
 
 template <auto Function_, class Indices_, class... Args_>
 struct Runner_;
@@ -76,7 +82,8 @@ struct Runner_<Function_, Indices_<Index_...>, Args_...> {
     run_blocks_<Function_, Args_...>(first_, blocks_, JITCU_ARGUMENT_...);
   }
 #ifdef __x86_64__
-  __attribute__((flatten, target("avx2,fma"))) static void wide_loop_(void** args_, const Place_* first_, unsigned blocks_) {
+  __attribute__((flatten, target("avx2,fma"))) static void wide_loop_(void** args_, const Place_* first_,
+                                                                      unsigned blocks_) {
     run_blocks_<Function_, Args_...>(first_, blocks_, JITCU_ARGUMENT_...);
   }
 #endif
@@ -85,7 +92,8 @@ struct Runner_<Function_, Indices_<Index_...>, Args_...> {
     Kernel_ described_ = {sizeof...(Args_), types_, [](void**) {}, nullptr, nullptr};
     // One that Python cannot call is still described, so that the error can say why.
     if constexpr (((types_[Index_].form_ != JITCU_BY_REFERENCE &&
-                    (types_[Index_].form_ != JITCU_BY_VALUE || types_[Index_].category_ != JITCU_OBJECT)) && ...)) {
+                    (types_[Index_].form_ != JITCU_BY_VALUE || types_[Index_].category_ != JITCU_OBJECT)) &&
+                   ...)) {
       described_.thread_ = thread_;
 #if JITCU_EMULATED_SEED_ < 0 && !defined(JITCU_EMULATED_DEBUG_)
       if constexpr (!::jitcu_lockstep_) described_.loop_ = loop_;
@@ -105,13 +113,16 @@ constexpr Kernel_ describe_(void (*)(Args_...)) {
 
 struct Finder_ {
   template <class... Args_>
-  static constexpr auto single_(void (*address_)(Args_...)) { return address_; }
+  static constexpr auto single_(void (*address_)(Args_...)) {
+    return address_;
+  }
 };
 
 }  // namespace jitcu_detail
 
 // The link sends assert here.
-extern "C" [[noreturn]] void __wrap___assert_fail(const char* condition_, const char* file_, unsigned line_, const char*) {
+extern "C" [[noreturn]] void __wrap___assert_fail(const char* condition_, const char* file_, unsigned line_,
+                                                  const char*) {
   char text_[1024];
   __builtin_snprintf(text_, sizeof text_, "assertion `%s` failed.", condition_);
   ::jitcu_detail::fail_({file_, int(line_)}, text_);
@@ -136,16 +147,20 @@ JITCU_EXPORT_ const ::jitcu_detail::Module_ jitcu_emulated_module = {
     ::jitcu_detail::use_outer_shared_,
     []() -> const void* { return &::jitcu_detail::shared_used_; }};
 
-#define JITCU_KERNEL_(index_, ...)                                    \
-  static constexpr auto jitcu_address_##index_ = __VA_ARGS__;         \
+#define JITCU_KERNEL_(index_, ...)                                      \
+  static constexpr auto jitcu_address_##index_ = __VA_ARGS__;           \
   JITCU_EXPORT_ const ::jitcu_detail::Kernel_ jitcu_emulated_##index_ = \
       ::jitcu_detail::describe_<jitcu_address_##index_>(jitcu_address_##index_);
 
-#define JITCU_KERNEL_IF_ANY_(index_, name_)                                                  \
-  template <class Find_, auto Function_ = Find_::single_(&name_)>                            \
-  constexpr auto jitcu_find_##index_(int) { return ::jitcu_detail::describe_<Function_>(Function_); } \
-  template <class>                                                                           \
-  constexpr auto jitcu_find_##index_(long) { return ::jitcu_detail::Kernel_{}; }             \
+#define JITCU_KERNEL_IF_ANY_(index_, name_)                       \
+  template <class Find_, auto Function_ = Find_::single_(&name_)> \
+  constexpr auto jitcu_find_##index_(int) {                       \
+    return ::jitcu_detail::describe_<Function_>(Function_);       \
+  }                                                               \
+  template <class>                                                \
+  constexpr auto jitcu_find_##index_(long) {                      \
+    return ::jitcu_detail::Kernel_{};                             \
+  }                                                               \
   JITCU_EXPORT_ const ::jitcu_detail::Kernel_ jitcu_emulated_##index_ = jitcu_find_##index_<::jitcu_detail::Finder_>(0);
 
 #endif

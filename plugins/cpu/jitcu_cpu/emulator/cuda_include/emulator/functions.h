@@ -18,8 +18,8 @@
 
 inline float min(float x_, float y_) { return fminf(x_, y_); }
 inline float max(float x_, float y_) { return fmaxf(x_, y_); }
-#define JITCU_DOUBLE_MIN_MAX_(first_, second_)                                 \
-  inline double min(first_ x_, second_ y_) { return __builtin_fmin(x_, y_); }  \
+#define JITCU_DOUBLE_MIN_MAX_(first_, second_)                                \
+  inline double min(first_ x_, second_ y_) { return __builtin_fmin(x_, y_); } \
   inline double max(first_ x_, second_ y_) { return __builtin_fmax(x_, y_); }
 JITCU_DOUBLE_MIN_MAX_(double, double)
 JITCU_DOUBLE_MIN_MAX_(float, double)
@@ -30,12 +30,12 @@ inline float fdividef(float x_, float y_) { return x_ / y_; }
 inline float __fdividef(float x_, float y_) { return x_ / y_; }
 inline float __frsqrt_rn(float x_) { return 1 / __builtin_sqrt(x_); }
 
-#define JITCU_ARITHMETIC_(letter_, type_, suffix_)                                  \
-  JITCU_ROUNDINGS_(__##letter_##add, type_, (type_ x_, type_ y_), x_ + y_)          \
-  JITCU_ROUNDINGS_(__##letter_##sub, type_, (type_ x_, type_ y_), x_ - y_)          \
-  JITCU_ROUNDINGS_(__##letter_##mul, type_, (type_ x_, type_ y_), x_ * y_)          \
-  JITCU_ROUNDINGS_(__##letter_##div, type_, (type_ x_, type_ y_), x_ / y_)          \
-  JITCU_ROUNDINGS_(__##letter_##rcp, type_, (type_ x_), 1 / x_)                     \
+#define JITCU_ARITHMETIC_(letter_, type_, suffix_)                                    \
+  JITCU_ROUNDINGS_(__##letter_##add, type_, (type_ x_, type_ y_), x_ + y_)            \
+  JITCU_ROUNDINGS_(__##letter_##sub, type_, (type_ x_, type_ y_), x_ - y_)            \
+  JITCU_ROUNDINGS_(__##letter_##mul, type_, (type_ x_, type_ y_), x_* y_)             \
+  JITCU_ROUNDINGS_(__##letter_##div, type_, (type_ x_, type_ y_), x_ / y_)            \
+  JITCU_ROUNDINGS_(__##letter_##rcp, type_, (type_ x_), 1 / x_)                       \
   JITCU_ROUNDINGS_(__##letter_##sqrt, type_, (type_ x_), __builtin_sqrt##suffix_(x_)) \
   JITCU_ROUNDINGS_(__fma##suffix_, type_, (type_ x_, type_ y_, type_ z_), __builtin_fma##suffix_(x_, y_, z_))
 JITCU_ARITHMETIC_(f, float, f)
@@ -68,11 +68,13 @@ inline double invert_erf_(double head_, double tail_) {
 }  // namespace jitcu_detail
 
 // The float forms compute in double, and are overloads too.
-#define JITCU_FUNCTION_(name_, result_)                                                   \
-  template <class = void> inline double name_(double x_) { return result_; }              \
-  template <class = void> inline float name_##f(float x_) { return name_(double(x_)); }   \
-  template <class Float_, char(*)[__is_same(Float_, float)] = nullptr>                    \
-  inline float name_(Float_ x_) { return name_##f(x_); }
+#define JITCU_FUNCTION_(name_, result_)                                                 \
+  template <class = void> inline double name_(double x_) { return result_; }            \
+  template <class = void> inline float name_##f(float x_) { return name_(double(x_)); } \
+  template <class Float_, char (*)[__is_same(Float_, float)] = nullptr>                 \
+  inline float name_(Float_ x_) {                                                       \
+    return name_##f(x_);                                                                \
+  }
 JITCU_FUNCTION_(rsqrt, 1 / sqrt(x_))
 JITCU_FUNCTION_(rcbrt, 1 / cbrt(x_))
 JITCU_FUNCTION_(sinpi, jitcu_detail::sin_turns_(x_, 0))
@@ -80,14 +82,16 @@ JITCU_FUNCTION_(cospi, jitcu_detail::sin_turns_(x_, 1))
 JITCU_FUNCTION_(erfinv, copysign(jitcu_detail::invert_erf_(fabs(x_), 1 - fabs(x_)), x_))
 JITCU_FUNCTION_(erfcinv, x_ > 1 ? -jitcu_detail::invert_erf_(x_ - 1, 2 - x_) : jitcu_detail::invert_erf_(1 - x_, x_))
 JITCU_FUNCTION_(normcdf, erfc(-x_ / jitcu_detail::root_two_) / 2)
-JITCU_FUNCTION_(normcdfinv, -jitcu_detail::root_two_ * erfcinv(2 * x_))
+JITCU_FUNCTION_(normcdfinv, -jitcu_detail::root_two_* erfcinv(2 * x_))
 
-#define JITCU_GEOMETRY_(type_, suffix_)                                                                      \
-  inline type_ rhypot##suffix_(type_ x_, type_ y_) { return 1 / __builtin_hypot(x_, y_); }                   \
+#define JITCU_GEOMETRY_(type_, suffix_)                                                                               \
+  inline type_ rhypot##suffix_(type_ x_, type_ y_) { return 1 / __builtin_hypot(x_, y_); }                            \
   inline type_ norm3d##suffix_(type_ x_, type_ y_, type_ z_) { return __builtin_hypot(__builtin_hypot(x_, y_), z_); } \
-  inline type_ rnorm3d##suffix_(type_ x_, type_ y_, type_ z_) { return 1 / norm3d(x_, y_, z_); }             \
-  inline type_ norm4d##suffix_(type_ x_, type_ y_, type_ z_, type_ w_) { return __builtin_hypot(norm3d(x_, y_, z_), w_); } \
-  inline type_ rnorm4d##suffix_(type_ x_, type_ y_, type_ z_, type_ w_) { return 1 / norm4d(x_, y_, z_, w_); } \
+  inline type_ rnorm3d##suffix_(type_ x_, type_ y_, type_ z_) { return 1 / norm3d(x_, y_, z_); }                      \
+  inline type_ norm4d##suffix_(type_ x_, type_ y_, type_ z_, type_ w_) {                                              \
+    return __builtin_hypot(norm3d(x_, y_, z_), w_);                                                                   \
+  }                                                                                                                   \
+  inline type_ rnorm4d##suffix_(type_ x_, type_ y_, type_ z_, type_ w_) { return 1 / norm4d(x_, y_, z_, w_); }        \
   inline void sincospi##suffix_(type_ x_, type_* sin_, type_* cos_) { *sin_ = sinpi(x_), *cos_ = cospi(x_); }
 JITCU_GEOMETRY_(double, )
 JITCU_GEOMETRY_(float, f)

@@ -43,8 +43,12 @@ inline Half_ directed_(float value_, int way_) {
 #define JITCU_PASTED_(a_, b_) a_##b_
 #endif
 
-struct alignas(2) JITCU_PASTE_(JITCU_ONE_, _raw) { unsigned short x; };
-struct alignas(4) JITCU_PASTE_(JITCU_TWO_, _raw) { unsigned short x, y; };
+struct alignas(2) JITCU_PASTE_(JITCU_ONE_, _raw) {
+  unsigned short x;
+};
+struct alignas(4) JITCU_PASTE_(JITCU_TWO_, _raw) {
+  unsigned short x, y;
+};
 
 struct alignas(2) JITCU_ONE_ {
   unsigned short bits_;
@@ -56,19 +60,25 @@ struct alignas(2) JITCU_ONE_ {
   template <class Whole_, class = decltype(Whole_() % 2), char (*)[!__is_class(Whole_)] = nullptr>
   JITCU_ONE_(Whole_ value_) : JITCU_ONE_(double(value_)) {}
   // From the other 16-bit float.
-  template <class Other_, class = decltype(Other_::bits_), char (*)[!__is_same(Other_, JITCU_ONE_)] = nullptr, class = void>
+  template <class Other_, class = decltype(Other_::bits_), char (*)[!__is_same(Other_, JITCU_ONE_)] = nullptr,
+            class = void>
   explicit JITCU_ONE_(Other_ value_) : JITCU_ONE_(value_.operator float()) {}
   // Templates, so that the type stays trivially copyable.
   template <class = void>
   JITCU_ONE_(const volatile JITCU_ONE_& other_) : bits_(other_.bits_) {}
   template <class = void>
-  void operator=(const JITCU_ONE_& other_) volatile { bits_ = other_.bits_; }
+  void operator=(const JITCU_ONE_& other_) volatile {
+    bits_ = other_.bits_;
+  }
 
   operator float() const { return jitcu_detail::bit_cast_<JITCU_PLAIN_>(bits_); }
   operator JITCU_PASTE_(JITCU_ONE_, _raw)() const { return {bits_}; }
   // Like CUDA's, these conversions saturate.
-  template <class Whole_, class = decltype(Whole_() % 2), char (*)[!__is_class(Whole_) && !__is_same(Whole_, bool)] = nullptr>
-  explicit operator Whole_() const { return jitcu_detail::saturate_<Whole_>(truncf(*this)); }
+  template <class Whole_, class = decltype(Whole_() % 2),
+            char (*)[!__is_class(Whole_) && !__is_same(Whole_, bool)] = nullptr>
+  explicit operator Whole_() const {
+    return jitcu_detail::saturate_<Whole_>(truncf(*this));
+  }
 };
 
 struct alignas(4) JITCU_TWO_ {
@@ -104,13 +114,13 @@ inline unsigned short JITCU_TO_(__, _as_ushort)(JITCU_ONE_ a_) { return a_.bits_
 inline JITCU_ONE_ JITCU_TO_(__short_as_, )(short a_) { return jitcu_detail::bit_cast_<JITCU_ONE_>(a_); }
 inline JITCU_ONE_ JITCU_TO_(__ushort_as_, )(unsigned short a_) { return jitcu_detail::bit_cast_<JITCU_ONE_>(a_); }
 
-#define JITCU_ROUNDED_(from_, type_, value_)                                                                     \
-  inline JITCU_ONE_ JITCU_TO_(from_, _rn)(type_ a_) { return value_; }                                           \
-  inline JITCU_ONE_ JITCU_TO_(from_, _rz)(type_ a_) { return jitcu_detail::directed_<JITCU_ONE_>(value_, 0); }   \
-  inline JITCU_ONE_ JITCU_TO_(from_, _ru)(type_ a_) { return jitcu_detail::directed_<JITCU_ONE_>(value_, 1); }   \
+#define JITCU_ROUNDED_(from_, type_, value_)                                                                   \
+  inline JITCU_ONE_ JITCU_TO_(from_, _rn)(type_ a_) { return value_; }                                         \
+  inline JITCU_ONE_ JITCU_TO_(from_, _rz)(type_ a_) { return jitcu_detail::directed_<JITCU_ONE_>(value_, 0); } \
+  inline JITCU_ONE_ JITCU_TO_(from_, _ru)(type_ a_) { return jitcu_detail::directed_<JITCU_ONE_>(value_, 1); } \
   inline JITCU_ONE_ JITCU_TO_(from_, _rd)(type_ a_) { return jitcu_detail::directed_<JITCU_ONE_>(value_, -1); }
-#define JITCU_WHOLE_(word_, type_)                                                                               \
-  JITCU_ROUNDED_(__##word_##2, type_, jitcu_detail::to_odd_(a_))                                                 \
+#define JITCU_WHOLE_(word_, type_)                                                                                \
+  JITCU_ROUNDED_(__##word_##2, type_, jitcu_detail::to_odd_(a_))                                                  \
   inline type_ JITCU_TO_(__, 2##word_##_rn)(JITCU_ONE_ a_) { return jitcu_detail::saturate_<type_>(rintf(a_)); }  \
   inline type_ JITCU_TO_(__, 2##word_##_rz)(JITCU_ONE_ a_) { return jitcu_detail::saturate_<type_>(truncf(a_)); } \
   inline type_ JITCU_TO_(__, 2##word_##_ru)(JITCU_ONE_ a_) { return jitcu_detail::saturate_<type_>(ceilf(a_)); }  \
@@ -122,35 +132,50 @@ JITCU_WHOLE_(int, int)
 JITCU_WHOLE_(uint, unsigned)
 
 // Each defines a function of single values, which sees them as the floats a_, b_ and c_, and one of pairs.
-#define JITCU_UNARY_(one_, two_, result_)                                           \
-  inline JITCU_ONE_ one_(JITCU_ONE_ x_) { const float a_ = x_; return result_; }    \
+#define JITCU_UNARY_(one_, two_, result_) \
+  inline JITCU_ONE_ one_(JITCU_ONE_ x_) { \
+    const float a_ = x_;                  \
+    return result_;                       \
+  }                                       \
   inline JITCU_TWO_ two_(JITCU_TWO_ x_) { return {one_(x_.x), one_(x_.y)}; }
-#define JITCU_BINARY_(one_, two_, result_)                                                               \
-  inline JITCU_ONE_ one_(JITCU_ONE_ x_, JITCU_ONE_ y_) { const float a_ = x_, b_ = y_; return result_; } \
+#define JITCU_BINARY_(one_, two_, result_)               \
+  inline JITCU_ONE_ one_(JITCU_ONE_ x_, JITCU_ONE_ y_) { \
+    const float a_ = x_, b_ = y_;                        \
+    return result_;                                      \
+  }                                                      \
   inline JITCU_TWO_ two_(JITCU_TWO_ x_, JITCU_TWO_ y_) { return {one_(x_.x, y_.x), one_(x_.y, y_.y)}; }
 #define JITCU_FUSED_(one_, two_, result_)                                   \
   inline JITCU_ONE_ one_(JITCU_ONE_ x_, JITCU_ONE_ y_, JITCU_ONE_ z_) {     \
     const float a_ = jitcu_detail::fused_(float(x_), float(y_), float(z_)); \
     return result_;                                                         \
   }                                                                         \
-  inline JITCU_TWO_ two_(JITCU_TWO_ x_, JITCU_TWO_ y_, JITCU_TWO_ z_) { return {one_(x_.x, y_.x, z_.x), one_(x_.y, y_.y, z_.y)}; }
+  inline JITCU_TWO_ two_(JITCU_TWO_ x_, JITCU_TWO_ y_, JITCU_TWO_ z_) {     \
+    return {one_(x_.x, y_.x, z_.x), one_(x_.y, y_.y, z_.y)};                \
+  }
 
-#define JITCU_OPERATOR_(name_, sign_)                                                                       \
-  JITCU_BINARY_(operator sign_, operator sign_, a_ sign_ b_)                                                \
-  JITCU_BINARY_(__h##name_##_rn, __h##name_##2_rn, a_ sign_ b_)                                             \
-  JITCU_BINARY_(__h##name_##_sat, __h##name_##2_sat, __saturatef(a_ sign_ b_))                              \
-  inline JITCU_ONE_& operator sign_##=(JITCU_ONE_& x_, JITCU_ONE_ y_) { return x_ = x_ sign_ y_; }          \
-  inline JITCU_TWO_& operator sign_##=(JITCU_TWO_& x_, JITCU_TWO_ y_) { return x_ = x_ sign_ y_; }
-JITCU_OPERATOR_(add, +) JITCU_BINARY_(__hadd, __hadd2, a_ + b_)
-JITCU_OPERATOR_(sub, -) JITCU_BINARY_(__hsub, __hsub2, a_ - b_)
-JITCU_OPERATOR_(mul, *) JITCU_BINARY_(__hmul, __hmul2, a_ * b_)
-JITCU_OPERATOR_(div, /) JITCU_BINARY_(__hdiv, __h2div, a_ / b_)
-JITCU_UNARY_(operator+, operator+, a_)
-JITCU_UNARY_(operator-, operator-, -a_)
-inline JITCU_ONE_& operator++(JITCU_ONE_& x_) { return x_ += JITCU_ONE_(1); }
+#define JITCU_OPERATOR_(name_, sign_)                                                                 \
+  JITCU_BINARY_(operator sign_, operator sign_, a_ sign_ b_)                                          \
+  JITCU_BINARY_(__h##name_##_rn, __h##name_##2_rn, a_ sign_ b_)                                       \
+  JITCU_BINARY_(__h##name_##_sat, __h##name_##2_sat, __saturatef(a_ sign_ b_))                        \
+  inline JITCU_ONE_& operator sign_## = (JITCU_ONE_ & x_, JITCU_ONE_ y_) { return x_ = x_ sign_ y_; } \
+  inline JITCU_TWO_& operator sign_## = (JITCU_TWO_ & x_, JITCU_TWO_ y_) { return x_ = x_ sign_ y_; }
+JITCU_OPERATOR_(add, +)
+JITCU_BINARY_(__hadd, __hadd2, a_ + b_)
+JITCU_OPERATOR_(sub, -) JITCU_BINARY_(__hsub, __hsub2, a_ - b_) JITCU_OPERATOR_(mul, *)
+    JITCU_BINARY_(__hmul, __hmul2, a_* b_) JITCU_OPERATOR_(div, /) JITCU_BINARY_(__hdiv, __h2div, a_ / b_)
+        JITCU_UNARY_(operator+, operator+, a_) JITCU_UNARY_(operator-, operator-, -a_) inline JITCU_ONE_&
+        operator++(JITCU_ONE_& x_) {
+  return x_ += JITCU_ONE_(1);
+}
 inline JITCU_ONE_& operator--(JITCU_ONE_& x_) { return x_ -= JITCU_ONE_(1); }
-inline JITCU_ONE_ operator++(JITCU_ONE_& x_, int) { const JITCU_ONE_ old_ = x_; return ++x_, old_; }
-inline JITCU_ONE_ operator--(JITCU_ONE_& x_, int) { const JITCU_ONE_ old_ = x_; return --x_, old_; }
+inline JITCU_ONE_ operator++(JITCU_ONE_& x_, int) {
+  const JITCU_ONE_ old_ = x_;
+  return ++x_, old_;
+}
+inline JITCU_ONE_ operator--(JITCU_ONE_& x_, int) {
+  const JITCU_ONE_ old_ = x_;
+  return --x_, old_;
+}
 
 JITCU_FUSED_(__hfma, __hfma2, a_)
 JITCU_FUSED_(__hfma_sat, __hfma2_sat, __saturatef(a_))
@@ -163,31 +188,43 @@ JITCU_UNARY_(__hneg, __hneg2, -a_)
 JITCU_UNARY_(__habs, __habs2, fabsf(a_))
 JITCU_UNARY_(hrcp, h2rcp, 1 / a_)
 #define JITCU_LIKE_FLOAT_(name_) JITCU_UNARY_(h##name_, h2##name_, name_##f(a_))
-JITCU_LIKE_FLOAT_(sqrt) JITCU_LIKE_FLOAT_(rsqrt) JITCU_LIKE_FLOAT_(sin) JITCU_LIKE_FLOAT_(cos)
-JITCU_LIKE_FLOAT_(exp) JITCU_LIKE_FLOAT_(exp2) JITCU_LIKE_FLOAT_(exp10) JITCU_LIKE_FLOAT_(tanh)
-JITCU_LIKE_FLOAT_(log) JITCU_LIKE_FLOAT_(log2) JITCU_LIKE_FLOAT_(log10)
-JITCU_LIKE_FLOAT_(ceil) JITCU_LIKE_FLOAT_(floor) JITCU_LIKE_FLOAT_(trunc) JITCU_LIKE_FLOAT_(rint)
+JITCU_LIKE_FLOAT_(sqrt)
+JITCU_LIKE_FLOAT_(rsqrt)
+JITCU_LIKE_FLOAT_(sin) JITCU_LIKE_FLOAT_(cos) JITCU_LIKE_FLOAT_(exp) JITCU_LIKE_FLOAT_(exp2) JITCU_LIKE_FLOAT_(exp10)
+    JITCU_LIKE_FLOAT_(tanh) JITCU_LIKE_FLOAT_(log) JITCU_LIKE_FLOAT_(log2) JITCU_LIKE_FLOAT_(log10)
+        JITCU_LIKE_FLOAT_(ceil) JITCU_LIKE_FLOAT_(floor) JITCU_LIKE_FLOAT_(trunc) JITCU_LIKE_FLOAT_(rint)
 
-inline bool __hisnan(JITCU_ONE_ x_) { return __builtin_isnan(float(x_)); }
+            inline bool __hisnan(JITCU_ONE_ x_) {
+  return __builtin_isnan(float(x_));
+}
 inline JITCU_TWO_ __hisnan2(JITCU_TWO_ x_) { return {float(__hisnan(x_.x)), float(__hisnan(x_.y))}; }
 inline int __hisinf(JITCU_ONE_ x_) { return __builtin_isinf_sign(float(x_)); }
 
 // With NaN, the ordered comparisons are false and those that end in u true.
-#define JITCU_TEST_(name_, result_)                                                                                   \
-  inline bool __h##name_(JITCU_ONE_ x_, JITCU_ONE_ y_) { const float a_ = x_, b_ = y_; return result_; }              \
-  inline bool __hb##name_##2(JITCU_TWO_ x_, JITCU_TWO_ y_) { return __h##name_(x_.x, y_.x) && __h##name_(x_.y, y_.y); } \
-  inline JITCU_TWO_ __h##name_##2(JITCU_TWO_ x_, JITCU_TWO_ y_) { return {float(__h##name_(x_.x, y_.x)), float(__h##name_(x_.y, y_.y))}; } \
-  inline unsigned __h##name_##2_mask(JITCU_TWO_ x_, JITCU_TWO_ y_) { return 0xffffu * __h##name_(x_.x, y_.x) | 0xffff0000u * __h##name_(x_.y, y_.y); }
-#define JITCU_COMPARISON_(name_, sign_)                                                                     \
-  JITCU_TEST_(name_, !__builtin_isunordered(a_, b_) && a_ sign_ b_)                                         \
-  JITCU_TEST_(name_##u, __builtin_isunordered(a_, b_) || a_ sign_ b_)                                       \
-  inline bool operator sign_(JITCU_ONE_ x_, JITCU_ONE_ y_) { return float(x_) sign_ float(y_); }            \
+#define JITCU_TEST_(name_, result_)                                                 \
+  inline bool __h##name_(JITCU_ONE_ x_, JITCU_ONE_ y_) {                            \
+    const float a_ = x_, b_ = y_;                                                   \
+    return result_;                                                                 \
+  }                                                                                 \
+  inline bool __hb##name_##2(JITCU_TWO_ x_, JITCU_TWO_ y_) {                        \
+    return __h##name_(x_.x, y_.x) && __h##name_(x_.y, y_.y);                        \
+  }                                                                                 \
+  inline JITCU_TWO_ __h##name_##2(JITCU_TWO_ x_, JITCU_TWO_ y_) {                   \
+    return {float(__h##name_(x_.x, y_.x)), float(__h##name_(x_.y, y_.y))};          \
+  }                                                                                 \
+  inline unsigned __h##name_##2_mask(JITCU_TWO_ x_, JITCU_TWO_ y_) {                \
+    return 0xffffu * __h##name_(x_.x, y_.x) | 0xffff0000u * __h##name_(x_.y, y_.y); \
+  }
+#define JITCU_COMPARISON_(name_, sign_)                                                          \
+  JITCU_TEST_(name_, !__builtin_isunordered(a_, b_) && a_ sign_ b_)                              \
+  JITCU_TEST_(name_##u, __builtin_isunordered(a_, b_) || a_ sign_ b_)                            \
+  inline bool operator sign_(JITCU_ONE_ x_, JITCU_ONE_ y_) { return float(x_) sign_ float(y_); } \
   inline bool operator sign_(JITCU_TWO_ x_, JITCU_TWO_ y_) { return x_.x sign_ y_.x && x_.y sign_ y_.y; }
-JITCU_COMPARISON_(eq, ==) JITCU_COMPARISON_(ne, !=) JITCU_COMPARISON_(lt, <)
-JITCU_COMPARISON_(le, <=) JITCU_COMPARISON_(gt, >) JITCU_COMPARISON_(ge, >=)
+JITCU_COMPARISON_(eq, ==)
+JITCU_COMPARISON_(ne, !=)
+JITCU_COMPARISON_(lt, <) JITCU_COMPARISON_(le, <=) JITCU_COMPARISON_(gt, >) JITCU_COMPARISON_(ge, >=)
 
-JITCU_ATOMIC_(atomicAdd, JITCU_ONE_, old_ + value_)
-JITCU_ATOMIC_(atomicAdd, JITCU_TWO_, old_ + value_)
+    JITCU_ATOMIC_(atomicAdd, JITCU_ONE_, old_ + value_) JITCU_ATOMIC_(atomicAdd, JITCU_TWO_, old_ + value_)
 
 #undef JITCU_ONE_
 #undef JITCU_TWO_

@@ -24,14 +24,23 @@ extern "C" {
 
 void __sanitizer_cov_trace_pc() { STEP(false, nullptr); }
 
-#define ACCESSES(kind, size)                                                                  \
-  void __tsan_##kind##read##size(void* at) { check(at, size, false); }                        \
-  void __tsan_##kind##write##size(void* at) { check(at, size, true); }                        \
-  void __tsan_##kind##volatile_read##size(void* at) { STEP(true, at); check(at, size, false); } \
-  void __tsan_##kind##volatile_write##size(void* at) { STEP(true, nullptr); check(at, size, true); }
-ACCESSES(, 1) ACCESSES(, 2) ACCESSES(, 4) ACCESSES(, 8) ACCESSES(, 16)
-ACCESSES(unaligned_, 2) ACCESSES(unaligned_, 4) ACCESSES(unaligned_, 8) ACCESSES(unaligned_, 16)
-void __tsan_read_range(void* at, Size_ size) { check(at, size, false); }
+#define ACCESSES(kind, size)                                           \
+  void __tsan_##kind##read##size(void* at) { check(at, size, false); } \
+  void __tsan_##kind##write##size(void* at) { check(at, size, true); } \
+  void __tsan_##kind##volatile_read##size(void* at) {                  \
+    STEP(true, at);                                                    \
+    check(at, size, false);                                            \
+  }                                                                    \
+  void __tsan_##kind##volatile_write##size(void* at) {                 \
+    STEP(true, nullptr);                                               \
+    check(at, size, true);                                             \
+  }
+ACCESSES(, 1)
+ACCESSES(, 2)
+ACCESSES(, 4) ACCESSES(, 8) ACCESSES(, 16) ACCESSES(unaligned_, 2) ACCESSES(unaligned_, 4) ACCESSES(unaligned_, 8)
+    ACCESSES(unaligned_, 16) void __tsan_read_range(void* at, Size_ size) {
+  check(at, size, false);
+}
 void __tsan_write_range(void* at, Size_ size) { check(at, size, true); }
 void __tsan_vptr_read(void**) {}
 void __tsan_vptr_update(void**, void*) {}
@@ -42,10 +51,10 @@ char __tsan_atomic8_load(const char* guard, int) { return __atomic_load_n(guard,
 // Sources reach these through the linker's --wrap, and newer compilers by the second name.
 void* __real_memmove(void*, const void*, Size_);
 void* __real_memset(void*, int, Size_);
-#define MEMORY(prefix)                                                                          \
-  void* prefix##memmove(void* to, const void* from, Size_ size) {                               \
-    return check(from, size, false), check(to, size, true), __real_memmove(to, from, size);     \
-  }                                                                                             \
+#define MEMORY(prefix)                                                                                     \
+  void* prefix##memmove(void* to, const void* from, Size_ size) {                                          \
+    return check(from, size, false), check(to, size, true), __real_memmove(to, from, size);                \
+  }                                                                                                        \
   void* prefix##memcpy(void* to, const void* from, Size_ size) { return prefix##memmove(to, from, size); } \
   void* prefix##memset(void* to, int byte, Size_ size) { return check(to, size, true), __real_memset(to, byte, size); }
 
@@ -70,9 +79,11 @@ void __wrap_free(void* start) {
   void __ubsan_handle_##name(const Site_* site) { runtime_->fail_(*site, text); }
 UNDEFINED(type_mismatch_v1, "a misaligned access, which a GPU refuses.")
 UNDEFINED(divrem_overflow, "an integer was divided by zero.")
-UNDEFINED(shift_out_of_bounds, "a shift by a negative count, or by the type's width or more. A GPU "
+UNDEFINED(shift_out_of_bounds,
+          "a shift by a negative count, or by the type's width or more. A GPU "
           "shifts all bits out, and a CPU wraps the count.")
-UNDEFINED(float_cast_overflow, "a float that is NaN or out of range is cast to an integer. A GPU saturates, "
+UNDEFINED(float_cast_overflow,
+          "a float that is NaN or out of range is cast to an integer. A GPU saturates, "
           "and a CPU may not: use __float2int_rz or its kin.")
 #else
 void* __tsan_memcpy(void* to, const void* from, Size_ size) { return __builtin_memcpy(to, from, size); }

@@ -41,9 +41,13 @@
 // Under <string.h>, a global could not be called index.
 extern "C++" {
 template <class = void>
-inline void* memcpy(void* to_, const void* from_, size_t size_) { return __builtin_memcpy(to_, from_, size_); }
+inline void* memcpy(void* to_, const void* from_, size_t size_) {
+  return __builtin_memcpy(to_, from_, size_);
+}
 template <class = void>
-inline void* memset(void* to_, int byte_, size_t size_) { return __builtin_memset(to_, byte_, size_); }
+inline void* memset(void* to_, int byte_, size_t size_) {
+  return __builtin_memset(to_, byte_, size_);
+}
 }
 
 #include <emulator/vectors.h>
@@ -63,9 +67,7 @@ static thread_local unsigned loop_blocks_;
 static thread_local unsigned polls_;
 static thread_local Size_ shared_used_;
 
-constexpr Site_ here_(const char* file_ = __builtin_FILE(), int line_ = __builtin_LINE()) {
-  return {file_, line_};
-}
+constexpr Site_ here_(const char* file_ = __builtin_FILE(), int line_ = __builtin_LINE()) { return {file_, line_}; }
 
 template <class To_, class From_>
 inline To_ bit_cast_(const From_& from_) {

@@ -43,11 +43,11 @@ inline unsigned __activemask() { return jitcu_detail::runtime_->active_lanes_();
 
 // As in PTX's shfl.sync, only the operand's low five bits count. A lane whose source is past the
 // end of its segment keeps its own value.
-#define JITCU_SHUFFLE_(name_, operand_, source_, is_valid_)                                        \
-  template <class Value_>                                                                          \
-  inline Value_ name_(unsigned mask_, Value_ value_, operand_ given_, int width_ = 32, JITCU_HERE_) { \
+#define JITCU_SHUFFLE_(name_, operand_, source_, is_valid_)                                              \
+  template <class Value_>                                                                                \
+  inline Value_ name_(unsigned mask_, Value_ value_, operand_ given_, int width_ = 32, JITCU_HERE_) {    \
     const int own_ = jitcu_detail::lane_(), by_ = given_ & 31, first_ = own_ & -width_, from_ = source_; \
-    return jitcu_detail::from_lane_(site_, mask_, value_, is_valid_ ? from_ : own_, width_);       \
+    return jitcu_detail::from_lane_(site_, mask_, value_, is_valid_ ? from_ : own_, width_);             \
   }
 JITCU_SHUFFLE_(__shfl_sync, int, first_ | (by_ & (width_ - 1)), true)
 JITCU_SHUFFLE_(__shfl_up_sync, unsigned, own_ - by_, from_ >= first_)
@@ -75,13 +75,13 @@ inline unsigned __match_all_sync(unsigned mask_, Value_ value_, int* all_, JITCU
   return *all_ ? alike_ : 0;
 }
 
-#define JITCU_REDUCE_(name_, type_)                                                      \
-  inline type_ __reduce_##name_##_sync(unsigned mask_, type_ value_, JITCU_HERE_) {      \
+#define JITCU_REDUCE_(name_, type_)                                                                     \
+  inline type_ __reduce_##name_##_sync(unsigned mask_, type_ value_, JITCU_HERE_) {                     \
     return jitcu_detail::exchange_(site_, jitcu_detail::Exchange_::name_##_, mask_, (long long)value_); \
   }
-JITCU_REDUCE_(add, int) JITCU_REDUCE_(add, unsigned)
-JITCU_REDUCE_(min, int) JITCU_REDUCE_(min, unsigned)
-JITCU_REDUCE_(max, int) JITCU_REDUCE_(max, unsigned)
-JITCU_REDUCE_(and, unsigned) JITCU_REDUCE_(or, unsigned) JITCU_REDUCE_(xor, unsigned)
+JITCU_REDUCE_(add, int)
+JITCU_REDUCE_(add, unsigned)
+JITCU_REDUCE_(min, int) JITCU_REDUCE_(min, unsigned) JITCU_REDUCE_(max, int) JITCU_REDUCE_(max, unsigned)
+    JITCU_REDUCE_(and, unsigned) JITCU_REDUCE_(or, unsigned) JITCU_REDUCE_(xor, unsigned)
 
 #endif

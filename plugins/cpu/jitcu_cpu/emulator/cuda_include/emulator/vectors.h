@@ -3,7 +3,9 @@
 #define JITCU_EMULATOR_VECTORS_H
 
 #define JITCU_VECTOR4_(name_, type_, align_) \
-  struct alignas(align_) name_ { type_ x, y, z, w; }; \
+  struct alignas(align_) name_ {             \
+    type_ x, y, z, w;                        \
+  };                                         \
   constexpr name_ make_##name_(type_ x_, type_ y_, type_ z_, type_ w_) { return {x_, y_, z_, w_}; }
 #define JITCU_VECTORS_(name_, type_)                                                        \
   struct name_##1 { type_ x; };                                                             \
