@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from jitcu._options import CompileOptions
     from jitcu._torch_op import torch_op
     from jitcu._tuning.config import Config, Trial
-    from jitcu._tuning.tuner import autotune
+    from jitcu._tuning.tuner import Tuned, autotune
     from jitcu.core import load_ascend_ops, load_cuda_ops
     from jitcu_core import (
         BackendUnavailableError,
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
         KernelError,
         ToolchainNotFoundError,
     )
-    from jitcu_core._call import Library
+    from jitcu_core._call import Kernels, Library
     from jitcu_core._load import BuildInfo, post_compile_hook
 
 __version__ = "0.1.0"
@@ -32,9 +32,11 @@ __all__ = [
     "Config",
     "JitcuError",
     "KernelError",
+    "Kernels",
     "Library",
     "ToolchainNotFoundError",
     "Trial",
+    "Tuned",
     "autotune",
     "backends",
     "build_info",
@@ -60,11 +62,13 @@ _HOMES = {
     "torch_op": "jitcu._torch_op",
     "Config": "jitcu._tuning.config",
     "Trial": "jitcu._tuning.config",
+    "Tuned": "jitcu._tuning.tuner",
     "autotune": "jitcu._tuning.tuner",
     "load_ascend_ops": "jitcu.core",
     "load_cuda_ops": "jitcu.core",
     "BuildInfo": "jitcu_core._load",
     "post_compile_hook": "jitcu_core._load",
+    "Kernels": "jitcu_core._call",
     "Library": "jitcu_core._call",
 }
 _SUBMODULES = ("benchmark", "core", "env", "layout", "library", "profiler")
