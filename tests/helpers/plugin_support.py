@@ -13,7 +13,7 @@ from support import ROOT
 import jitcu
 from jitcu.core.externals import resolve_externals
 from jitcu_core import hookimpl
-from jitcu_core._interface.registry import registry
+from jitcu_core._interface import registry
 
 # The wheels of cuBLAS and NCCL, 630 MB together, are too large for CI.
 INSTALLED_IN_CI = ("cutlass", "nvshmem", "zlib")
