@@ -1,6 +1,7 @@
 """The interface for plugins. Only the names in `__all__` are public; submodules are not."""
 
 import os as _os
+import sys as _sys
 
 if not _os.path.isdir(_os.path.join(__path__[0], "include")):
     # A checkout on sys.path hides the installed package, which alone has the C extension.
@@ -43,7 +44,13 @@ from jitcu_core._interface import (
 )
 from jitcu_core._load import load_helper
 from jitcu_core._process import DRIVER_ENVIRONMENT, driver_link_step, inspect_driver, run_probe
-from jitcu_core._system import demangle, find_programs, package_folders, program_identity
+from jitcu_core._system import (
+    demangle,
+    find_folders,
+    find_programs,
+    package_folders,
+    program_identity,
+)
 from jitcu_core.errors import (
     BackendUnavailableError,
     CompilationError,
@@ -52,6 +59,11 @@ from jitcu_core.errors import (
     KernelError,
     ToolchainNotFoundError,
 )
+
+# A pickle names the module of each class in it, and these are the modules of release 0.1.0.
+for _name in ("backend", "external", "launcher", "options", "toolchain"):
+    _sys.modules[f"{__name__}.{_name}"] = _sys.modules[__name__]
+_sys.modules[f"{__name__}.info"] = _sys.modules[f"{__name__}._load"]
 
 __all__ = [
     "DRIVER_ENVIRONMENT",
@@ -91,6 +103,7 @@ __all__ = [
     "Translator",
     "demangle",
     "driver_link_step",
+    "find_folders",
     "find_programs",
     "hookimpl",
     "inspect_driver",

@@ -1,6 +1,5 @@
 """The exceptions that jitcu raises, besides TypeError, ValueError and OverflowError."""
 
-import difflib
 from collections.abc import Iterable
 
 
@@ -36,6 +35,8 @@ class CompilerWarning(UserWarning):
 
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence for an unknown name: the nearest known one, or else all of them."""
+    import difflib  # only errors need it
+
     choices = sorted(known)
     if nearest := difflib.get_close_matches(name, choices, n=1):
         return f"Did you mean {nearest[0]!r}?"

@@ -7,6 +7,7 @@ backend's device; the device code among its tests is the plugin's own `conforman
 """
 
 import ctypes
+import inspect
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -17,7 +18,7 @@ import pytest
 import jitcu
 from jitcu.testing import BackendUnderTest
 from jitcu_core import Backend, Status, Toolchain
-from jitcu_core._interface import get_registry, runs_on_host, source_file
+from jitcu_core._interface import get_registry, runs_on_host
 from jitcu_core._request import C_SUFFIX
 
 __all__: list[str] = []
@@ -100,7 +101,7 @@ def functions(load_cxx: LoadCxx) -> Any:
 
 @pytest.fixture(scope="module")
 def kernel(jitcu_backend: BackendUnderTest, backend: Backend, load_cxx: LoadCxx) -> Any:
-    folder = Path(source_file(backend) or ".").parent
+    folder = Path(getattr(inspect.getmodule(type(backend)), "__file__", ".")).parent
     if files := sorted(folder.glob("conformance_kernel.*")):
         return jitcu_backend.load_ops("conformance", files[0])
     if not runs_on_host(backend.device_types):

@@ -2,7 +2,6 @@
 
 import contextlib
 import fnmatch
-import glob
 import os
 import platform
 import re
@@ -28,8 +27,6 @@ from jitcu_core._cache import (
     embedded_files,
     library_paths,
     named_files,
-    real_path,
-    stamp_files,
     start_of_build,
     with_response_files,
 )
@@ -41,7 +38,6 @@ from jitcu_core._interface import (
     launcher_of,
     read_depfile,
     read_link_trace,
-    source_file,
 )
 from jitcu_core._process import Outcome, run_steps, ticking
 from jitcu_core._request import Request, checked_path
@@ -51,6 +47,8 @@ from jitcu_core._system import (
     digest_of,
     host_features,
     read_needs,
+    real_path,
+    stamp_files,
     unique_id,
     write_atomically,
 )
@@ -116,6 +114,10 @@ class Builder:
         folder, artifacts = self._collect(job, plan, objects, separable)
         # Read as a whole, since a link may correct the figures that a compile gave.
         log = printable("".join(report.log for report in reports))
+        kernels = [
+            *request.toolchain.read_log(log).kernels,
+            *(k for r in reports for k in r.kernels),
+        ]
         record = Record(
             name=request.name,
             backend=request.backend.name,
@@ -132,14 +134,21 @@ class Builder:
             launched=request.launched,
             commands=[list(outcome.step.command) for outcome, _ in results],
             log=log,
-            kernels=list(dict.fromkeys(request.toolchain.read_log(log).kernels)),
+            kernels=list(dict.fromkeys(kernels)),
             artifacts=artifacts,
             reason=reason,
             seconds=round(time.monotonic() - began, 3),
         )
         file_stamp = stamp_files([f"{folder}/{job.output.name}"]).hex()
         entry = Entry(
-            folder, job.output.name, file_stamp, record, snapshot.inputs(), request.key_inputs
+            folder,
+            job.output.name,
+            file_stamp,
+            record,
+            snapshot.inputs(),
+            request.key_inputs,
+            request.code.stamp,
+            request.code.digest,
         )
         warnings = printable("\n".join(dict.fromkeys(r.warnings for r in reports if r.warnings)))
         return Build(entry, snapshot, started_ns, tracked, warnings)
@@ -167,7 +176,9 @@ class Builder:
         for path, unit in zip(paths, units, strict=True):
             path.write_bytes(os.fsencode(unit.prologue + unit.stub))
         probe = probe_compiler(request, self.reuse)
-        identity = os.fsencode(compiler_identity(request)) + stamp_files(probe.files)
+        identity = os.fsencode(compiler_identity(request) + request.code.digest) + stamp_files(
+            probe.files
+        )
         suffix = launcher_of(request.backend).suffix if request.launched else ".so"
         return Job(
             name=request.name,
@@ -207,16 +218,28 @@ class Builder:
                 outcomes = [known or next(fresh) for known in replayed]
                 objects.note(stage, outcomes)
             for outcome in outcomes:
-                if outcome.detour and not outcome.status:
-                    self.reporter.say("ran as one step: %s", printable(outcome.detour))
+                if outcome.staging_failure and not outcome.status:
+                    self.reporter.say("ran as one step: %s", printable(outcome.staging_failure))
                 if outcome.status and self._disk_is_full():  # not every tool says so
                     outcome.output += f"{self.scratch}: No space left on device\n"
-                results.append((outcome, self.request.toolchain.read_log(outcome.output)))
+                results.append((outcome, self._read(outcome)))
                 if log := results[-1][1].log.strip():
                     self.reporter.say("%s", printable(log))
                 if outcome.status:
                     return results
         return results
+
+    def _read(self, outcome: Outcome) -> Report:
+        """What the step's log says, together with what an action reported."""
+        read, given = self.request.toolchain.read_log(outcome.output), outcome.report
+        return Report(
+            read.log,
+            given.errors or read.errors,
+            given.warnings or read.warnings,
+            [*read.search_paths, *given.search_paths],
+            given.kernels,
+            given.inputs,
+        )
 
     def _tick(self) -> None:
         self.check_interrupt()
@@ -254,9 +277,12 @@ class Builder:
     ) -> tuple[Snapshot, bool, list[str]]:
         """Also gives the inputs that matter only to the steps that list them."""
         request = self.request
-        headers, linked, tracked = [], [], True
-        for outcome, _ in results:
+        headers: list[str] = []
+        linked, tracked = [], True
+        for outcome, report in results:
             linked += read_link_trace(outcome.trace)
+            headers += report.inputs or ()
+            tracked &= report.inputs is not None
             if depfile := outcome.step.depfile:
                 tracked &= depfile.is_file()
                 headers += read_depfile(os.fsdecode(depfile.read_bytes())) if tracked else []
@@ -266,12 +292,9 @@ class Builder:
         headers = _real_headers(
             [p for p in dict.fromkeys(headers) if not p.startswith(own)], request
         )
-        generators = [source_file(request.backend), source_file(request.toolchain)]
 
         files = dict.fromkeys(programs, PROGRAM)
         common = [
-            *filter(None, generators),
-            *glob.glob(f"{glob.escape(os.path.dirname(os.path.dirname(__file__)))}/_codegen/*.py"),
             *named_files(flags),
             *(path for source in request.sources for path in embedded_files(source.data)),
         ]

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from jitcu_core._cache import Entry, Slot, recent_slots
-from jitcu_core._interface import Job, Plan, Step, read_depfile
+from jitcu_core._interface import Job, Plan, Report, Step, read_depfile
 from jitcu_core._process import Outcome
 from jitcu_core._request import Request
 from jitcu_core._system import digest_of, file_digest, link_or_copy
@@ -33,8 +33,8 @@ class Objects:
             if step.unit and len(job.units) > 1:
                 self._steps.setdefault(step.unit, []).append(step)
         self._keys = {unit: self._key(unit) for unit in self._steps}
-        self._restored: dict[Path, list[str]] = {}
-        self._outputs: dict[Path, dict[int, str]] = {unit: {} for unit in self._steps}
+        self._restored: dict[Path, list[Outcome]] = {}
+        self._outcomes: dict[Path, dict[int, Outcome]] = {unit: {} for unit in self._steps}
         self._files: dict[Path, list[Path]] = {}
 
     def restore(self) -> None:
@@ -46,19 +46,19 @@ class Objects:
             notes = {unit: _read(f"{folder}/{_FOLDER}/{self._keys[unit]}") for unit in wanted}
             if any(notes.values()) and (entry := Entry.read(folder)):
                 for unit, note in notes.items():
-                    if note and not entry.change(frozenset(note["unread"])):
+                    if note and not entry.change(self._request.code, frozenset(note["unread"])):
                         self._restore(unit, folder, note)
 
     def replay(self, step: Step) -> Outcome | None:
         if step.unit is None or step.unit not in self._restored:
             return None
-        return Outcome(step, 0, self._restored[step.unit][self._steps[step.unit].index(step)])
+        return self._restored[step.unit][self._steps[step.unit].index(step)]
 
     def note(self, stage: Sequence[Step], outcomes: Sequence[Outcome]) -> None:
         """Called after a stage that succeeded, before a later one adds files of its own."""
         for step, outcome in zip(stage, outcomes, strict=True):
             if step.unit in self._steps:
-                self._outputs[step.unit][self._steps[step.unit].index(step)] = outcome.output
+                self._outcomes[step.unit][self._steps[step.unit].index(step)] = outcome
                 self._files[step.unit] = list(self._needed_files(step.unit))
 
     def save(self, folder: Path, separable: Collection[str]) -> None:
@@ -105,7 +105,10 @@ class Objects:
         for name, data in files.items():
             path = unit.with_name(name)
             path.write_bytes(os.fsencode(moved(os.fsdecode(data))) if path in depfiles else data)
-        self._restored[unit] = [moved(output) for output in note["outputs"]]
+        self._restored[unit] = []
+        for step, (log, searched, inputs) in zip(self._steps[unit], note["steps"], strict=True):
+            report = Report("", search_paths=searched, inputs=[*map(moved, inputs)])
+            self._restored[unit].append(Outcome(step, 0, moved(log), report=report))
 
     def _needed_files(self, unit: Path) -> Iterator[Path]:
         plan = self._plan
@@ -126,9 +129,14 @@ class Objects:
     ) -> None:
         depfiles = [step.depfile for step in self._steps[unit] if step.depfile]
         read = {path for file in depfiles for path in read_depfile(os.fsdecode(file.read_bytes()))}
+        outcomes = [outcome for _, outcome in sorted(self._outcomes[unit].items())]
+        for report in (outcome.report for outcome in outcomes):
+            if report.inputs is None or report.kernels or report.warnings:
+                return  # a note does not keep these
+            read.update(report.inputs)
         # Source text is no input of the entry, so a unit that includes another's cannot be checked.
         ours = {os.path.basename(path) for path in read if self._slot.key in path}
-        if not depfiles or not set(depfiles) <= set(files) or ours - {unit.name}:
+        if not read or not set(depfiles) <= set(files) or ours - {unit.name}:
             return
         sources = [source.path for source in self._request.sources if not source.is_object]
         read.update(filter(None, sources[self._job.units.index(unit) :][:1]))
@@ -138,7 +146,7 @@ class Objects:
         note = {
             "names": self._names,
             "files": {path.name: file_digest(str(path)) for path in files},
-            "outputs": [output for _, output in sorted(self._outputs[unit].items())],
+            "steps": [[o.output, o.report.search_paths, o.report.inputs] for o in outcomes],
             "unread": [path for path in separable if path not in read],
         }
         body = json.dumps(note).encode()

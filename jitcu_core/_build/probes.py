@@ -3,9 +3,10 @@
 import os
 import re
 
-from jitcu_core._cache import behind_scripts, settled_stamp, stamp_files
+from jitcu_core._cache import behind_scripts, settled_stamp
 from jitcu_core._interface import Probe
 from jitcu_core._request import Request
+from jitcu_core._system import stamp_files
 
 # A script that does more than hand its arguments on may pick another compiler at each run.
 _FORWARDER = re.compile(r'#![^\n]*\n\s*exec "?[\w./+-]+"? "\$@"\s*')

@@ -15,9 +15,7 @@ from jitcu_core._cache.manifest import (
     SHARED_OBJECT,
     Inputs,
     Snapshot,
-    real_path,
     settled_stamp,
-    stamp_files,
     start_of_build,
 )
 from jitcu_core._cache.parts import CachedParts

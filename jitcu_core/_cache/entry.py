@@ -7,12 +7,12 @@ import os
 from dataclasses import dataclass
 from typing import Any
 
-from jitcu_core._cache.manifest import Inputs, stamp_files
+from jitcu_core._cache.manifest import Inputs
 from jitcu_core._cache.record import Record
-from jitcu_core._system import file_digest, host_features, write_atomically
+from jitcu_core._system import Code, file_digest, host_features, stamp_files, write_atomically
 
 MANIFEST = "manifest"
-_FORMAT = b"jitcu-entry-1"
+_FORMAT = b"jitcu-entry-2"
 
 
 @dataclass
@@ -23,6 +23,8 @@ class Entry:
     record: Record
     inputs: Inputs
     key_inputs: dict[str, Any]
+    code_stamp: str = ""  # these two identify the Python code that made the build
+    code_digest: str = ""
 
     @property
     def library(self) -> str:
@@ -42,12 +44,14 @@ class Entry:
             Record.from_json(data["record"]),
             Inputs.from_json(data["inputs"]),
             data["key_inputs"],
+            *data["code"],
         )
 
     def write(self, partial: str = "") -> None:
         body = json.dumps(
             {
                 "key_inputs": self.key_inputs,
+                "code": [self.code_stamp, self.code_digest],
                 "file_name": self.file_name,
                 "file_stamp": self.file_stamp,
                 "record": self.record.to_json(),
@@ -67,8 +71,12 @@ class Entry:
         except OSError:
             return False
 
-    def change(self, ignored: frozenset[str] = frozenset()) -> str | None:
+    def change(self, code: Code, ignored: frozenset[str] = frozenset()) -> str | None:
         """Why the entry no longer serves, if so, leaving aside the `ignored` files."""
+        if code.stamp != self.code_stamp:
+            if code.digest != self.code_digest:
+                return "jitcu or one of its plugins changed"
+            self.code_stamp = code.stamp
         if self.record.cpu_features and tuple(self.record.cpu_features) != host_features():
             return "the last build was tuned to another CPU"
         return self.inputs.change(ignored)

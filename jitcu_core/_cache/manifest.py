@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from jitcu_core import _native
-from jitcu_core._system import digest_of
+from jitcu_core._system import digest_of, pack_paths, real_path, stamp_files
 
 _STAMP = struct.Struct("4q")
 _UNTRUSTED = b"\xff" * _STAMP.size
@@ -31,10 +31,6 @@ _MAX_REMEMBERED = 1 << 14
 _read_before: dict[tuple[str, str], tuple[bytes, frozenset[str], str, list[str]]] = {}
 
 
-def stamp_files(paths: Iterable[str]) -> bytes:
-    return _native.stamp_files(_packed(paths))
-
-
 def settled_stamp(paths: Iterable[str]) -> bytes | None:
     """None if a file is so fresh that another edit could leave the same stamp."""
     now, stamps = time.time_ns(), _stamps_by_path(paths).values()
@@ -43,10 +39,6 @@ def settled_stamp(paths: Iterable[str]) -> bytes | None:
 
 def modification_times(paths: Iterable[str]) -> list[int]:
     return [mtime for _, mtime, _, _ in _STAMP.iter_unpack(stamp_files(paths))]
-
-
-def real_path(path: str) -> str:
-    return _native.real_path(path) or os.path.realpath(path)
 
 
 def start_of_build(now: int, wait: bool = True) -> int:
@@ -73,7 +65,7 @@ class Inputs:
     names: frozenset[str]  # what would change the build by appearing in a searched folder
 
     def __post_init__(self) -> None:
-        self._packed = _packed(self.paths)
+        self._packed = pack_paths(self.paths)
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -185,10 +177,6 @@ class Snapshot:
             _UNTRUSTED * len(self.kinds) if never_valid else b"".join(stamps),
             self.names,
         )
-
-
-def _packed(paths: Iterable[str]) -> bytes:
-    return os.fsencode("\0".join([*paths, ""]))
 
 
 def _stamps_by_path(paths: Iterable[str]) -> dict[str, bytes]:

@@ -35,7 +35,7 @@ from jitcu_core._interface.dtypes import (
 from jitcu_core._interface.external_lib import ExternalLib, FoundLib, find_library
 from jitcu_core._interface.hooks import INTERFACE_VERSION, hookimpl
 from jitcu_core._interface.options import CommonOptions, flag_list, merge_options
-from jitcu_core._interface.registry import get_registry, register_plugin, source_file
+from jitcu_core._interface.registry import get_registry, register_plugin
 from jitcu_core._interface.toolchain import (
     Compiler,
     Job,
@@ -48,4 +48,5 @@ from jitcu_core._interface.toolchain import (
     Toolchain,
     Translation,
     Translator,
+    defines_method,
 )

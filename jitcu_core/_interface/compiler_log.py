@@ -49,13 +49,26 @@ class KernelResources:
 
 @dataclass(frozen=True)
 class Report:
-    """A step's output, read."""
+    """What a step reported. `Toolchain.read_log` makes one from text, and an action may return one.
 
-    log: str  # without what only the pipeline asked for
+    Attributes:
+        log: The text for the user, without listings that only the cache asked for.
+        errors: The errors in the log, in order.
+        warnings: The text of a `CompilerWarning`, or "" for none.
+        search_paths: The folders in which headers were looked for. The cache watches them.
+        kernels: The resources that each compiled kernel uses.
+        inputs: The files that an action read. None means that they are unknown, and the build is
+            then used but not cached.
+        killed: The action failed because its compiler was killed, as when memory runs out.
+    """
+
+    log: str
     errors: Sequence[Diagnostic] = ()
     warnings: str = ""
-    search_paths: Sequence[str] = ()  # where headers were looked for
+    search_paths: Sequence[str] = ()
     kernels: Sequence[KernelResources] = ()
+    inputs: Sequence[str] | None = ()
+    killed: bool = False
 
 
 def read_compiler_log(text: str) -> Report:

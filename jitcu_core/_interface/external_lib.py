@@ -1,20 +1,16 @@
 """ExternalLib: a library that sources may ask for by name, and the search for it."""
 
 import dataclasses
-import fnmatch
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import MappingProxyType
 from typing import NamedTuple
 
-from jitcu_core._system import package_folders
+from jitcu_core._system import find_folders, list_folder, newest_first, package_folders
 from jitcu_core.errors import JitcuError
-
-# A path, split around its first part that has a wildcard.
-_WILDCARD = re.compile(r"(?P<before>[^*?[]*/)?(?P<part>[^/]*[*?[][^/]*)(?:/(?P<after>.*))?")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,32 +78,9 @@ class ExternalLib:
         )
 
 
-def _newest_first(names: Iterable[str]) -> list[str]:
-    return sorted(names, key=lambda name: ([*map(int, re.findall("[0-9]+", name))], name))[::-1]
-
-
-def _names_in(folder: str) -> list[str]:
-    try:
-        return os.listdir(folder or ".")
-    except OSError:
-        return []
-
-
-def _matches(folder: str, pattern: str) -> list[str]:
-    """The folders under `folder` that match, newest first. The glob module costs several times more."""
-    wildcard = _WILDCARD.fullmatch(pattern)
-    if not wildcard:
-        path = os.path.join(folder, pattern)
-        return [path] if os.path.isdir(path) else []
-    parent = os.path.join(folder, wildcard["before"] or "")
-    names = _newest_first(fnmatch.filter(_names_in(parent), wildcard["part"]))
-    after = wildcard["after"] or ""
-    return [path for name in names for path in _matches(os.path.join(parent, name), after)]
-
-
 def _subfolders(root: Path, patterns: Sequence[str]) -> list[str]:
     """The newest match of each pattern."""
-    return [path for pattern in patterns for path in _matches(str(root), pattern)[:1]]
+    return [path for pattern in patterns for path in find_folders(str(root), pattern)[:1]]
 
 
 def _library_files(folders: Sequence[str], name: str) -> Iterator[str]:
@@ -116,7 +89,7 @@ def _library_files(folders: Sequence[str], name: str) -> Iterator[str]:
     # Wheels cannot hold links, so they have only the versioned name.
     versioned = re.compile(rf"lib{re.escape(name)}\.so(\.[0-9]+)+")
     for folder in folders:
-        names = _newest_first(filter(versioned.fullmatch, _names_in(folder)))
+        names = newest_first(filter(versioned.fullmatch, list_folder(folder)))
         yield from (f"{folder}/{file}" for file in names)
     yield from (f"{folder}/lib{name}.a" for folder in folders)
 
@@ -191,7 +164,7 @@ def _places(library: ExternalLib, path: str | os.PathLike[str] | None) -> Iterat
         yield _given(variable, value) if value else _Place(f"{variable} (unset)")
     for package in library.packages:
         top, _, rest = package.partition("/")
-        roots = [root for folder in package_folders(top) for root in _matches(folder, rest)]
+        roots = [root for folder in package_folders(top) for root in find_folders(folder, rest)]
         yield from (_Place("a pip package", Path(root)) for root in roots)
         if not roots:
             yield _Place(f"site-packages/{package} (not installed)")
@@ -202,7 +175,7 @@ def _places(library: ExternalLib, path: str | os.PathLike[str] | None) -> Iterat
             if not (start := os.environ.get(variable, "")):
                 yield _Place(f"{variable} (unset)")
                 continue
-        for root in _matches(start, pattern) or [os.path.join(start, pattern)]:
+        for root in find_folders(start, pattern) or [os.path.join(start, pattern)]:
             yield _Place("a usual folder", Path(root).absolute())
 
 

@@ -1,17 +1,17 @@
 """Finds the plugins and keeps what they offer, by name."""
 
 import importlib.metadata
-import sys
 import threading
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from types import ModuleType
 from typing import Any
 
 from jitcu_core._interface.backend import Backend
 from jitcu_core._interface.external_lib import ExternalLib
 from jitcu_core._interface.toolchain import Toolchain
 from jitcu_core._interface.validation import check_options, offered_parts
-from jitcu_core._system import ForkSafeLock
+from jitcu_core._system import Code, CodeVersion, ForkSafeLock, package_path
 from jitcu_core.errors import BackendUnavailableError, JitcuError, suggest
 
 
@@ -21,7 +21,8 @@ class Registry:
     toolchains: dict[str, Toolchain] = field(default_factory=dict)
     libraries: dict[str, ExternalLib] = field(default_factory=dict)
     broken: dict[str, str] = field(default_factory=dict)  # why a plugin did not load
-    owners: dict[tuple[str, str], str] = field(default_factory=dict)
+    owners: dict[tuple[str, str], str] = field(default_factory=dict)  # each part's plugin
+    code: dict[tuple[str, str], list[CodeVersion]] = field(default_factory=dict)  # and its code
 
     def add(self, plugin: object, name: str) -> None:
         """Takes all that the plugin offers, or raises and takes nothing."""
@@ -43,8 +44,13 @@ class Registry:
         toolchains = [part for kind, part in parts if kind is Toolchain]
         check_options(name, [*self.toolchains.values(), *toolchains])
         self.owners = owners
+        code = _code_versions(plugin, [part for _, part in parts])
         for kind, part in parts:
             tables[kind][part.name] = part
+            self.code[kind.__name__, part.name] = code
+
+    def code_of(self, backend: Backend, toolchain: Toolchain) -> Code:
+        return Code([*self.code["Backend", backend.name], *self.code["Toolchain", toolchain.name]])
 
     def backend(self, name: str) -> Backend:
         if name in self.backends:
@@ -75,6 +81,15 @@ class Registry:
         """For an unknown name, which may be misspelt or belong to a broken plugin."""
         broken = (f"\nPlugin {plugin} did not load: {why}" for plugin, why in self.broken.items())
         return suggest(str(name), known) + "".join(broken)
+
+
+def _code_versions(plugin: object, parts: Iterable[object]) -> list[CodeVersion]:
+    """The packages of a plugin, of its parts, and of the classes that those inherit from."""
+    launchers = [part.launcher for part in parts if isinstance(part, Backend)]
+    names = [cls.__module__ for item in (plugin, *parts, *launchers) for cls in type(item).__mro__]
+    names += [plugin.__name__] if isinstance(plugin, ModuleType) else []
+    theirs = (n for n in names if n.partition(".")[0] not in ("jitcu_core", "abc"))
+    return [CodeVersion(path) for path in dict.fromkeys(map(package_path, theirs)) if path]
 
 
 _lock = ForkSafeLock(threading.RLock)
@@ -122,8 +137,3 @@ def register_plugin(plugin: object) -> None:
     name = getattr(plugin, "__name__", type(plugin).__name__)
     with _lock:
         get_registry().add(plugin, name)
-
-
-def source_file(part: object) -> str | None:
-    """The file that defines a backend or toolchain: editing it must outdate what it built."""
-    return getattr(sys.modules.get(type(part).__module__), "__file__", None)

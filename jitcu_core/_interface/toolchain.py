@@ -73,12 +73,12 @@ Staging = Generator[Sequence["Step"], Sequence[str], str]
 
 @dataclass(frozen=True)
 class Step:
-    """A command, or an in-process `action` that returns its log and raises to fail."""
+    """A command, or an in-process `action` that returns its log or a `Report` and raises to fail."""
 
     command: tuple[str, ...]
     depfile: Path | None = None  # a Make rule that the step writes, naming what it read
     traces_inputs: bool = False  # its standard output names the files that it read, one a line
-    action: Callable[[], str] | None = None
+    action: Callable[[], str | Report] | None = None
     env: Mapping[str, str] = field(default_factory=dict)
     # Further arguments that only make it quicker. If it fails with them, it runs again without.
     shortcut: tuple[str, ...] = ()
@@ -100,7 +100,11 @@ class Plan:
 
 
 class Toolchain(ABC):
-    """Creating one must be cheap. The pipeline runs the steps, and does all caching and locking."""
+    """A compiler: how to find it, and which commands build a job with it.
+
+    Define `plan` to build for `load_ops`, `plan_kernels` to build for `load_kernels`, or both. The
+    core runs the steps, and does all caching and locking. Creating a toolchain must be cheap.
+    """
 
     name: str
     backend: str
@@ -123,12 +127,12 @@ class Toolchain(ABC):
     def probe(self, compiler: Compiler) -> Probe:
         """Asks the compiler who it is. Runs only before a real build, and may be remembered."""
 
-    @abstractmethod
     def plan(self, job: Job) -> Plan:
-        """The steps that turn `job.units` into the shared object `job.output`."""
+        """For `load_ops`: the steps that turn `job.units` into the shared object `job.output`."""
+        raise ValueError(f"The {self.name} toolchain does not build for load_ops.")
 
     def plan_kernels(self, job: Job) -> Plan:
-        """The steps that turn one unit into `job.output`, a file that the backend's launcher opens."""
+        """For `load_kernels`: the steps that turn one unit into `job.output`, for the launcher to open."""
         raise ValueError(f"The {self.name} toolchain does not build for load_kernels.")
 
     def read_log(self, text: str) -> Report:
@@ -142,6 +146,11 @@ class Toolchain(ABC):
     def dump(self, kind: str, library: Path) -> str:
         """A listing of a built library's code. The plan's retained files lie beside it."""
         raise JitcuError(f"The {self.name} toolchain has no {kind.upper()} to show.")
+
+
+def defines_method(toolchain: Toolchain, method: str) -> bool:
+    """Whether the toolchain has its own version of a method of `Toolchain`."""
+    return getattr(getattr(toolchain, method), "__func__", None) is not getattr(Toolchain, method)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from jitcu_core._interface import hooks
 from jitcu_core._interface.backend import Backend
 from jitcu_core._interface.external_lib import ExternalLib
 from jitcu_core._interface.options import CommonOptions
-from jitcu_core._interface.toolchain import Toolchain
+from jitcu_core._interface.toolchain import Toolchain, defines_method
 from jitcu_core.errors import JitcuError
 
 _HOOKS: dict[str, type] = {
@@ -76,6 +76,8 @@ def _check_attributes(who: str, kind: type, part: Any) -> None:
     for key in required:
         if not getattr(part, key, None):
             raise JitcuError(f"{who} must set {key}.")
+    if kind is Toolchain and not any(defines_method(part, m) for m in ("plan", "plan_kernels")):
+        raise JitcuError(f"{who} must define plan, plan_kernels or both.")
     tuples = {key: tuple for key, default in vars(kind).items() if isinstance(default, tuple)}
     values = [(key, getattr(part, key), wanted) for key, wanted in (required | tuples).items()]
     if kind is ExternalLib:

@@ -13,7 +13,6 @@ from jitcu_core._cache import (
     Slot,
     account_for,
     scratch_folder,
-    stamp_files,
     writable_root,
 )
 from jitcu_core._interface import Backend, get_registry, launcher_of
@@ -23,6 +22,7 @@ from jitcu_core._system import (
     build_timeout_s,
     digest_of,
     host_features,
+    stamp_files,
     unique_id,
     write_atomically,
 )

@@ -186,11 +186,11 @@ class _Load:
             entry = _mapped[folder][0] if is_mapped else Entry.read(folder)
             if entry is None or not entry.is_whole():
                 if os.path.isdir(folder):  # else it was pruned a moment ago
-                    reasons.append("its cache entry was damaged")
+                    reasons.append("its cache entry was damaged, or is of another release")
                     discard(slot.root, folder)
                 continue
-            stamps = entry.inputs.stamps
-            if change := entry.change():
+            stamps = entry.inputs.stamps, entry.code_stamp
+            if change := entry.change(self.request.code):
                 reasons.append(change)
                 continue
             try:
@@ -199,7 +199,7 @@ class _Load:
                 if _is_gone(error):
                     continue
                 raise
-            if entry.inputs.stamps != stamps:
+            if (entry.inputs.stamps, entry.code_stamp) != stamps:
                 slot.refresh(entry)
             slot.mark_used(folder)
             self.reporter.say("%s: cached, %s", self.request.name, entry.library)

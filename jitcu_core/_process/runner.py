@@ -12,7 +12,7 @@ import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from jitcu_core._interface import Step
+from jitcu_core._interface import Report, Step
 from jitcu_core._process.schedule import Done, Schedule
 from jitcu_core._process.schedule import Outcome as Outcome
 from jitcu_core._system import (
@@ -181,14 +181,17 @@ def _pump(
     return [process for process in live if process not in still_open]
 
 
-def _run_action(step: Step, action: Callable[[], str]) -> Outcome:
+def _run_action(step: Step, action: Callable[[], str | Report]) -> Outcome:
     outer, _thread.in_action = getattr(_thread, "in_action", False), True
     try:
-        return Outcome(step, 0, action())
+        result = action()
     except Exception as error:
         return Outcome(step, 1, str(error))
     finally:
         _thread.in_action = outer
+    if isinstance(result, Report):
+        return Outcome(step, -signal.SIGKILL if result.killed else 0, result.log, report=result)
+    return Outcome(step, 0, result)
 
 
 def _take_slot() -> bool:

@@ -3,8 +3,10 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from jitcu_core._interface import Staging, Step
+from jitcu_core._interface import Report, Staging, Step
 from jitcu_core.errors import JitcuError
+
+NO_REPORT = Report("")
 
 
 @dataclass
@@ -14,7 +16,8 @@ class Outcome:
     output: str = ""
     trace: str = ""  # the standard output of a step that traces its inputs
     timed_out: bool = False
-    detour: str = ""  # why its staging was given up
+    staging_failure: str = ""  # why its command ran in place of its staging
+    report: Report = NO_REPORT  # what an action told besides its log
 
 
 Done = Callable[[Outcome], None]
@@ -70,7 +73,7 @@ class Schedule:
 
     def _give_up(self, step: Step, reason: str, done: Done) -> None:
         def ended(outcome: Outcome) -> None:
-            outcome.detour = reason
+            outcome.staging_failure = reason
             done(outcome)
 
         if step.command:

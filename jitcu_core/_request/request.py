@@ -16,6 +16,7 @@ from jitcu_core._interface import (
     FoundLib,
     Toolchain,
     Translator,
+    defines_method,
     find_library,
     flag_list,
     get_registry,
@@ -28,6 +29,7 @@ from jitcu_core._request.specs import Spec
 from jitcu_core._system import (
     INCLUDE_DIR,
     MAX_NAME_BYTES,
+    Code,
     digest_of,
     host_features,
     is_enabled,
@@ -45,6 +47,7 @@ class Request:
     backend: Backend
     toolchain: Toolchain
     compiler: Compiler
+    code: Code
     sources: tuple[Source, ...]
     targets: tuple[str, ...]
     options: CommonOptions
@@ -130,6 +133,14 @@ def make_request(
     default = launcher_of(chosen).default_toolchain if launched else None
     tools = plugins.toolchain(chosen, toolchain or default)
     every = plugins.toolchains.values()
+    loader, method = ("load_kernels", "plan_kernels") if launched else ("load_ops", "plan")
+    if not defines_method(tools, method):
+        able = [t.name for t in every if t.backend == chosen.name and defines_method(t, method)]
+        raise ValueError(
+            f"The {tools.name} toolchain does not build for {loader}. Use "
+            f"{'load_ops' if launched else 'load_kernels'}, or one of these toolchains: "
+            f"{', '.join(able) or 'none'}."
+        )
 
     common, given, arch_options = merge_options(
         options,
@@ -174,6 +185,7 @@ def make_request(
         backend=chosen,
         toolchain=tools,
         compiler=compiler,
+        code=plugins.code_of(chosen, tools),
         sources=read,
         targets=chosen.targets(arch_options or arches, settings),
         options=common,

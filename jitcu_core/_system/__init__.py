@@ -1,6 +1,7 @@
 """Files, locks, logging, settings and facts about the machine, which know nothing of builds."""
 
 from jitcu_core._system.binaries import demangle, read_needs
+from jitcu_core._system.code_version import Code, CodeVersion, package_path
 from jitcu_core._system.files import (
     INCLUDE_DIR,
     PACKAGE_DIR,
@@ -8,6 +9,9 @@ from jitcu_core._system.files import (
     file_digest,
     link_or_copy,
     list_folder,
+    pack_paths,
+    real_path,
+    stamp_files,
     unique_id,
     write_atomically,
 )
@@ -15,7 +19,13 @@ from jitcu_core._system.forks import ForkSafeLock, close_private, keep_private, 
 from jitcu_core._system.locks import file_lock, show_life
 from jitcu_core._system.logs import Reporter, log, on_terminal, progress_bar
 from jitcu_core._system.machine import host_features
-from jitcu_core._system.programs import find_programs, package_folders, program_identity
+from jitcu_core._system.programs import (
+    find_folders,
+    find_programs,
+    newest_first,
+    package_folders,
+    program_identity,
+)
 from jitcu_core._system.settings import (
     MAX_NAME_BYTES,
     MAX_PARAMETERS,

@@ -5,7 +5,10 @@ import hashlib
 import os
 import shutil
 import time
+from collections.abc import Iterable
 from pathlib import Path
+
+from jitcu_core import _native
 
 PACKAGE_DIR = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 # A wheel has the headers inside the package, and a checkout beside it.
@@ -53,3 +56,16 @@ def list_folder(folder: str) -> list[str]:
         return os.listdir(folder)
     except OSError:
         return []
+
+
+def stamp_files(paths: Iterable[str]) -> bytes:
+    """Each file's size, mtime, ctime and inode, as four int64. They are zeros for a missing file."""
+    return _native.stamp_files(pack_paths(paths))
+
+
+def pack_paths(paths: Iterable[str]) -> bytes:
+    return os.fsencode("\0".join([*paths, ""]))
+
+
+def real_path(path: str) -> str:
+    return _native.real_path(path) or os.path.realpath(path)

@@ -1,8 +1,15 @@
-"""Looks for programs and installed packages without running or importing them."""
+"""Looks for programs, folders and installed packages without running or importing them."""
 
+import fnmatch
 import os
+import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+
+from jitcu_core._system.files import list_folder
+
+# A path, split around its first part that has a wildcard.
+_WILDCARD = re.compile(r"(?P<before>[^*?[]*/)?(?P<part>[^/]*[*?[][^/]*)(?:/(?P<after>.*))?")
 
 
 def find_programs(name: str) -> list[str]:
@@ -32,3 +39,28 @@ def package_folders(relative: str) -> list[str]:
     """The folders of that relative name under the entries of `sys.path`."""
     paths = (os.path.join(entry, relative) for entry in sys.path if entry)
     return [os.path.abspath(path) for path in paths if os.path.isdir(path)]
+
+
+def find_folders(root: str, pattern: str) -> list[str]:
+    """The folders under `root` that match a pattern such as "cuda-*/lib", highest version first.
+
+    Only `pattern` may hold wildcards. As in a shell, they do not match hidden folders.
+    """
+    # Every load searches, and the glob module takes several times as long.
+    wildcard = _WILDCARD.fullmatch(pattern)
+    if not wildcard:
+        path = os.path.join(root, pattern)
+        return [path] if os.path.isdir(path) else []
+    parent = os.path.join(root, wildcard["before"] or "")
+    names = fnmatch.filter(list_folder(parent or "."), wildcard["part"])
+    if not wildcard["part"].startswith("."):
+        names = [name for name in names if not name.startswith(".")]
+    folders = [os.path.join(parent, name) for name in newest_first(names)]
+    if not wildcard["after"]:
+        return list(filter(os.path.isdir, folders))
+    return [path for folder in folders for path in find_folders(folder, wildcard["after"])]
+
+
+def newest_first(names: Iterable[str]) -> list[str]:
+    """Sorts names by the version numbers in them."""
+    return sorted(names, key=lambda n: ([*map(int, re.findall("[0-9]+", n))], n), reverse=True)

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import torch
 from plugin_support import fresh_registry, install_example, need_library, plugin, write_distribution
-from support import OPS, ROOT, cached, cpu, returning
+from support import OPS, ROOT, cached, cpu, returning, run_python
 
 import jitcu
 from jitcu._cli import main
@@ -18,8 +18,13 @@ from jitcu_core import (
     INTERFACE_VERSION,
     Backend,
     ExternalLib,
+    KernelResources,
+    Plan,
     RawArray,
+    Report,
     Status,
+    Step,
+    Toolchain,
     hookimpl,
     register_plugin,
 )
@@ -349,3 +354,101 @@ def test_example_package_installs_and_works_by_name(tmp_path, monkeypatch):
     # Its library serves the other backends too.
     lib = cpu(returning("adler32(0, nullptr, 0)", "#include <zlib.h>"), external_libs=["zlib"])
     assert lib.value() == 1
+
+
+def test_an_edit_to_any_module_of_a_plugin_rebuilds(tmp_path, cache):
+    package = tmp_path / "site/mine"
+    code = """
+        import dataclasses
+        from jitcu_core import hookimpl
+        from jitcu_cpu.toolchain import CxxToolchain
+        from mine.flags import FLAG
+
+        class Mine(CxxToolchain):
+            name = "mine"
+
+            def plan(self, job):
+                return super().plan(dataclasses.replace(job, cflags=(FLAG,)))
+
+        @hookimpl
+        def jitcu_toolchains():
+            return [Mine()]
+    """
+    write_distribution(package.parent, "mine", code)
+    package.mkdir()
+    package.with_suffix(".py").rename(package / "__init__.py")
+    load = """
+        import jitcu
+        source = 'extern "C" int value(void*) { return VALUE; }'
+        lib = jitcu.load_ops("ops", source, backend="cpu", toolchain="mine")
+        print(lib.value(), jitcu.build_info(lib).cached, jitcu.build_info(lib).reason)
+    """
+
+    def loaded_with(value):
+        (package / "flags.py").write_text(f"FLAG = '-DVALUE={value}'")
+        return run_python(load, env={"PYTHONPATH": package.parent, "PYTHONDONTWRITEBYTECODE": 1})
+
+    assert loaded_with(1).startswith("1 False")
+    assert loaded_with(1).startswith("1 True")  # as after a reinstall of the same release
+    assert loaded_with(2) == "2 False jitcu or one of its plugins changed"
+
+
+@pytest.fixture
+def with_action(monkeypatch, cache):
+    """Loads with a toolchain whose plan starts with the given action."""
+    fresh_registry(monkeypatch)
+    actions = []
+
+    class Acting(CxxToolchain):
+        name = "acting"
+
+        def plan(self, job):
+            return Plan([[Step(("act",), action=actions[-1])], *super().plan(job).stages])
+
+    register_plugin(plugin(jitcu_toolchains=[Acting()]))
+
+    def load(action):
+        actions.append(action)
+        return jitcu.build_info(cpu(returning(1), toolchain="acting"))
+
+    return load
+
+
+def test_an_action_reports_what_it_read_and_searched(with_action, tmp_path):
+    first, second = tmp_path / "first", tmp_path / "second"
+    first.mkdir()
+    second.mkdir()
+    (second / "table.h").write_text("1")
+    resources = KernelResources("k", "t", 1, 2, 3, 4, 5)
+    report = Report(
+        "done", search_paths=[str(first)], inputs=[f"{second}/table.h"], kernels=[resources]
+    )
+    info = with_action(lambda: report)
+    assert (info.log[:4], info.kernels) == ("done", (resources,))
+    assert with_action(lambda: report).cached
+    (second / "table.h").write_text("2")
+    assert with_action(lambda: report).reason == f"{second}/table.h changed"
+    (first / "table.h").write_text("3")
+    assert str(first) in with_action(lambda: report).reason
+
+
+def test_an_action_with_unknown_inputs_is_not_cached(with_action):
+    assert [with_action(lambda: Report("", inputs=None)).cached for _ in range(2)] == [False] * 2
+
+
+def test_a_killed_action_is_reported_as_out_of_memory(with_action):
+    with pytest.raises(jitcu.CompilationError, match="ran out of memory"):
+        with_action(lambda: Report("", killed=True))
+
+
+def test_a_toolchain_builds_for_the_loaders_whose_plans_it_defines(monkeypatch):
+    fresh_registry(monkeypatch)
+    with pytest.raises(jitcu.JitcuError, match="must define plan, plan_kernels or both"):
+        lazy = changed(
+            CxxToolchain, name="lazy", plan=Toolchain.plan, plan_kernels=Toolchain.plan_kernels
+        )
+        register_plugin(plugin(jitcu_toolchains=[lazy]))
+    only_kernels = changed(CxxToolchain, name="only_kernels", plan=Toolchain.plan)
+    register_plugin(plugin(jitcu_toolchains=[only_kernels]))
+    with pytest.raises(ValueError, match=r"for load_ops\. Use load_kernels, or .* toolchains: cxx"):
+        cpu(returning(1), toolchain="only_kernels")

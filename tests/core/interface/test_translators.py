@@ -1,6 +1,7 @@
 """A third party's toolchain whose source is a Python object."""
 
 import pytest
+from plugin_support import fresh_registry, plugin
 from support import cached
 
 import jitcu
@@ -31,7 +32,8 @@ def polynomials(monkeypatch):
             planned.append(job.translated)
             return super().plan(job)
 
-    monkeypatch.setitem(get_registry().toolchains, "polynomials", Polynomials())
+    fresh_registry(monkeypatch)
+    jitcu_core.register_plugin(plugin(jitcu_toolchains=[Polynomials()]))
     return planned
 
 

@@ -1,0 +1,61 @@
+"""Identifies the Python code of the core and of plugins, so that an upgrade outdates its builds."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator
+
+from jitcu_core._system.files import PACKAGE_DIR, digest_of, file_digest, stamp_files, unique_id
+from jitcu_core._system.forks import lazy
+
+
+class CodeVersion:
+    """Every module of one package, as it is now. Create it right after importing the package.
+
+    `stamp` is cheap, and differs after any reinstall. `digest` covers only the contents.
+    """
+
+    def __init__(self, path: str) -> None:
+        self._files = sorted(_modules(path)) if os.path.isdir(path) else [path]
+        self.stamp = digest_of(stamp_files(self._files))
+
+    @lazy
+    def digest(self) -> str:
+        try:
+            digests = [file_digest(path) for path in self._files]
+            if digest_of(stamp_files(self._files)) == self.stamp:
+                return digest_of("".join(digests).encode())
+        except OSError:
+            pass
+        # The files were replaced under this process, so they are not the code that it runs.
+        return unique_id()
+
+
+class Code:
+    """All the Python code that takes part in a build."""
+
+    def __init__(self, plugins: Iterable[CodeVersion]) -> None:
+        self._versions = list(dict.fromkeys([_CORE, *plugins]))
+        self.stamp = " ".join(version.stamp for version in self._versions)
+
+    @property
+    def digest(self) -> str:
+        return " ".join(version.digest for version in self._versions)
+
+
+def package_path(module_name: str) -> str | None:
+    """The folder of a module's outermost package, or the file of a module that is in none."""
+    parts = module_name.split(".")
+    for count in range(1, len(parts) + 1):
+        # A namespace package has no file, and may hold other projects.
+        if file := getattr(sys.modules.get(".".join(parts[:count])), "__file__", None):
+            return str(file).removesuffix("/__init__.py")
+    return None
+
+
+def _modules(package: str) -> Iterator[str]:
+    for folder, subfolders, names in os.walk(package):
+        subfolders[:] = [name for name in subfolders if name != "__pycache__"]
+        yield from (f"{folder}/{name}" for name in names if name.endswith(".py"))
+
+
+_CORE = CodeVersion(PACKAGE_DIR)
