@@ -92,7 +92,7 @@ def tiled_product(n: int = 32) -> Result:
     if importlib.util.find_spec("numba"):
         kernels[SIMULATOR] = simulated_matmul()
     else:
-        print("Numba is left out: install the bench extra to include it.")
+        print("Numba is left out: `pip install numba` to include it.")
     a, b = np.random.default_rng(0).standard_normal((2, n, n), np.float32)
 
     def sample(kernel) -> float:
@@ -107,7 +107,7 @@ def tiled_product(n: int = 32) -> Result:
     )
 
 
-def elementwise(n: int) -> Result:
+def elementwise(n: int, rounds: int) -> Result:
     functions = {"C++ loop": jitcu.load_ops("loop", LOOP, backend="cpu").add}
     for name, (source, index) in ADDS.items():
         mod = jitcu.load_kernels("add", source, backend="cpu", defines={"INDEX": index})
@@ -123,8 +123,10 @@ def elementwise(n: int) -> Result:
             function(c, a, b, n)
         return (time.perf_counter() - started) / calls * 1e6
 
-    medians = interleave({name: functools.partial(sample, f) for name, f in functions.items()}, 25)
-    targets = [Target(name, "C++ loop", 2) for name in ADDS]
+    contestants = {name: functools.partial(sample, f) for name, f in functions.items()}
+    medians = interleave(contestants, rounds)
+    # Only with an int index can g++ split the loop at `i < n`. The other rows show what that saves.
+    targets = [Target("int index", "C++ loop", 2)]
     return Result(f"Add {n:,} floats, on one core", "us", medians, targets)
 
 
@@ -149,8 +151,8 @@ def measure(device: str) -> list[Result]:
     if device != "cpu":
         return []
     results, threads = [cold_builds()], torch.get_num_threads()
-    torch.set_num_threads(1)  # as the loop has, and in effect the simulator
+    torch.set_num_threads(1)  # the C++ loop and the simulator both use one core
     try:
-        return [*results, tiled_product(), *map(elementwise, (1 << 16, 1 << 24))]
+        return [*results, tiled_product(), elementwise(1 << 16, 25), elementwise(1 << 24, 5)]
     finally:
         torch.set_num_threads(threads)

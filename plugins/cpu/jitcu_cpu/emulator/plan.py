@@ -65,7 +65,7 @@ _FIXES = (
 
 def plan(job: Job, flags: Sequence[str], preprocessor_flags: Sequence[str]) -> Plan:
     """The flags are those of any C++ unit."""
-    from jitcu_cpu.emulator import rewrite, sweeps
+    from jitcu_cpu.emulator import rewrite
 
     seed, arch = job.settings["shuffle_seed"], job.settings["emulated_arch"]
     if not -1 <= seed < 1 << 63:
@@ -91,7 +91,7 @@ def plan(job: Job, flags: Sequence[str], preprocessor_flags: Sequence[str]) -> P
     preprocess += [str(unit), "-o", str(expanded)]
 
     def to_cxx() -> str:
-        text, lockstep = rewrite.rewrite(os.fsdecode(expanded.read_bytes()), seed < 0 and not debug)
+        text, lockstep = rewrite.rewrite(os.fsdecode(expanded.read_bytes()))
         rewritten.write_bytes(os.fsencode(text))
         more = []
         if lockstep or debug:  # unoptimised, so that the code keeps the source's order and lines
@@ -104,7 +104,7 @@ def plan(job: Job, flags: Sequence[str], preprocessor_flags: Sequence[str]) -> P
         more += _BLOCK_HOOKS[is_clang] * lockstep + (_UNDEFINED, "-gdwarf-4") * debug
         unit_flags.write_text(" ".join(more))
         hook_flags.write_text("-DJITCU_LOCKSTEP_" if lockstep else "" if debug else "-O0")
-        _add_inputs(depfile, [__file__, rewrite.__file__, sweeps.__file__, str(hooks)])
+        _add_inputs(depfile, [__file__, rewrite.__file__, str(hooks)])
         return ""
 
     compile_unit = [*cxx, "-c", *_LENIENCE[is_clang], *_FOR_GCC * (not is_clang)]

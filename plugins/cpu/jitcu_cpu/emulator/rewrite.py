@@ -4,8 +4,6 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from jitcu_cpu.emulator.sweeps import Sweep, find_sweeps
-
 _MARKER = re.compile(r'^# (\d+) "((?:\\.|[^"\\\n])*)"([ \d]*)\n', re.M)
 _TOKEN = re.compile(
     r"""^[ \t]*\#[^\n]* | (?:u8|[uUL])?R"([^\s()\\]{0,16})\(.*?\)\1"
@@ -15,7 +13,6 @@ _TOKEN = re.compile(
 _NAME = re.compile(r"[^\W\d][\w$]*")
 _LOOP_HINT = re.compile(r"\s*#\s*pragma\s+(unroll|nounroll|nv_)")
 _SYNCHRONISES = re.compile(r"__shared__|__sync\w+|__\w+_sync|sync")
-_INT_INDEX = re.compile(r"\bint(32_t)? (const )?\w+ = [^;]*\bblockIdx \. x")
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _ATTRIBUTES = ("alignas", "__attribute__", "decltype", "__typeof__")
 _QUALIFIERS = ("const", "volatile", "__restrict__", "__restrict")
@@ -41,9 +38,9 @@ class _Token(NamedTuple):
     line: int  # that text's
 
 
-def rewrite(text: str, may_sweep: bool = True) -> Rewritten:
+def rewrite(text: str) -> Rewritten:
     """Raises ValueError, worded as a compiler's error."""
-    return _Rewriter(text).run(may_sweep)
+    return _Rewriter(text).run()
 
 
 def _tokens(text: str) -> Iterator[_Token]:
@@ -73,9 +70,9 @@ class _Rewriter:
         self.words = [token.text for token in self.tokens]
         self.scopes: list[str | None] = []  # a namespace's name, and None for any other brace
         self.outer_names: set[tuple[str, ...]] = set()
-        self.lockstep = self.has_plain_kernel = self.has_int_index = False
+        self.lockstep = self.has_plain_kernel = False
 
-    def run(self, may_sweep: bool) -> Rewritten:
+    def run(self) -> Rewritten:
         for at, word in enumerate(self.words):
             before = self.words[at - 1] if at else ";"
             if word == "{":
@@ -100,22 +97,13 @@ class _Rewriter:
                 self.lockstep = True
             elif word == "volatile" and self.tokens[at] not in self.edits:  # not an asm's
                 self.lockstep |= "/jitcu/detail/" not in self.tokens[at].file
-        if may_sweep and not self.lockstep and not self.scopes:
-            # Where jitcu's own headers throw, it is in host code.
-            words = [
-                "_" if "throw" in token.text and "/include/jitcu/" in token.file else token.text
-                for token in self.tokens
-            ]
-            for sweep in find_sweeps(words):
-                self._sweep(sweep)
         return Rewritten(self._assemble(), self.lockstep)
 
     def _assemble(self) -> str:
         first = self.text.index("\n") + 1  # the first marker names the unit
         facts = (
             f"constexpr bool jitcu_lockstep_ = {int(self.lockstep)}, "
-            f"jitcu_has_plain_kernel_ = {int(self.has_plain_kernel)}, "
-            f"jitcu_has_int_index_ = {int(self.has_int_index)};\n"
+            f"jitcu_has_plain_kernel_ = {int(self.has_plain_kernel)};\n"
         )
         # After an unclosed brace, the entries would only bury the error.
         entries = (
@@ -146,12 +134,6 @@ class _Rewriter:
     def _line(self, at: int) -> int:
         token = self.tokens[at]
         return token.line + self.text.count("\n", token.marker, token.start)
-
-    def _return_to(self, at: int) -> str:
-        """A line marker, so that what follows that token is reported in its own columns."""
-        token = self.tokens[at]
-        column = token.start + len(token.text) - self.text.rfind("\n", 0, token.start) - 1
-        return f'\n# {self._line(at)} "{token.file}"\n{" " * column}'
 
     def _closer(self, at: int) -> int:
         depth = 0
@@ -189,25 +171,9 @@ class _Rewriter:
         self._replace(at, "inline" if self.words[end] == "{" and not is_inline else "")
         if self.words[end] == "{":
             body = self.words[end : self._closer(end)] if self._is_closed(end) else []
-            # These two only choose which loops are compiled; any choice gives the same results.
+            # This only chooses whether an AVX2 loop is compiled too; the results are the same.
             if not any(map(_SYNCHRONISES.fullmatch, body)):
                 self.has_plain_kernel = True
-                self.has_int_index |= bool(_INT_INDEX.search(" ".join(body)))
-
-    def _sweep(self, sweep: Sweep) -> None:
-        """The test and the body become lambdas, in a call of `sweep_`."""
-        is_loop = self.words[sweep.keyword] == "for"
-        opening = f"[=](decltype({sweep.name}) {sweep.name})"
-        self._drop(sweep.keyword, sweep.keyword + 1)
-        self._replace(sweep.keyword, "{")
-        test = f"{opening} {{ return {'!' * sweep.returns}("
-        self._append(sweep.test - 1, f"{_OURS}sweep_({sweep.name}, {test}")
-        # Of `i += stride` the stride stays, and of an early return nothing.
-        self._drop(sweep.test_end, sweep.test_end + 3 if is_loop else sweep.head_end)
-        self._replace(sweep.head_end)
-        self._replace(sweep.test_end, "); }, " if is_loop else "); }, 0")
-        self._append(sweep.head_end, f", {opening} mutable {{{self._return_to(sweep.head_end)}")
-        self._replace(sweep.end, "}); } }")
 
     def _is_closed(self, brace: int) -> bool:
         try:

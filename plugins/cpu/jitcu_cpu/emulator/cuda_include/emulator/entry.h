@@ -29,27 +29,24 @@ static bool use_outer_shared_(bool touch_) {
   return OuterShared_::last_;
 }
 
-template <bool> struct Counter_ {
-  using type_ = long;
-};
-template <> struct Counter_<true> {
-  using type_ = int;
-};
-
-// The plain loop. If a thread turns out to wait, the runtime makes fibers of it and the rest.
+// Runs the threads one after another, with the kernel inlined. If a thread turns out to wait, the
+// runtime clears in_loop_ and makes fibers of that thread and the rest of its block.
+//
+// The compiler vectorises the innermost loop only if it can prove that the kernel's index never
+// wraps. So the loop counts the global index, and states the limits that the runtime has checked.
 template <auto Function_, class... Args_>
 __attribute__((always_inline)) inline void run_blocks_(const Place_* first_, unsigned blocks_, Args_... args_) {
   enter_(first_);
-  in_loop_ = true, loop_blocks_ = blocks_;
+  in_loop_ = true;
   const Triple_ size_ = first_->block_size_;
+  if (size_.x_ < 1 || size_.x_ > 1024) __builtin_unreachable();
   for (unsigned block_ = first_->block_.x_; blocks_; --blocks_, ++block_) {
     blockIdx.x = block_;
     for (unsigned z_ = 0; z_ < size_.z_; ++z_)
       for (unsigned y_ = 0; y_ < size_.y_; ++y_) {
-        // To be vectorised, an index must not wrap. The usual int then folds to the counter, and a
-        // wider one is a multiple plus the counter.
-        const unsigned base_ = ::jitcu_has_int_index_ ? block_ * size_.x_ : 0;
-        for (Counter_<::jitcu_has_int_index_>::type_ index_ = base_, end_ = base_ + size_.x_; index_ < end_; ++index_) {
+        const int base_ = block_ * size_.x_;
+        if (base_ < 0) __builtin_unreachable();
+        for (int index_ = base_, end_ = base_ + size_.x_; index_ < end_; ++index_) {
           threadIdx.x = index_ - base_, threadIdx.y = y_, threadIdx.z = z_;
           polls_ = 0;
           Function_(args_...);

@@ -63,7 +63,6 @@ namespace jitcu_detail {
 
 extern const Runtime_* runtime_;
 static thread_local bool in_loop_;  // the plain one of entry.h, which ends when this is cleared
-static thread_local unsigned loop_blocks_;
 static thread_local unsigned polls_;
 static thread_local Size_ shared_used_;
 
@@ -94,30 +93,6 @@ inline void launch_bounds_(long long limit_, long long = 0, long long = 0) {
   if (threads_() <= limit_) return;
   runtime_->refuse_block_(limit_);
   __builtin_unreachable();
-}
-
-// An elementwise kernel, as found by sweeps.py; the stride is 0 unless it has a grid-stride loop.
-// The plain loop's first thread does the work of all, in a loop with no test that any compiler can
-// vectorise. Each index gets its own copy of the parameters.
-template <class Index_, class Test_, class Stride_, class Body_>
-__attribute__((always_inline)) inline void sweep_(Index_ first_, Test_ is_inside_, Stride_ stride_, const Body_ body_) {
-  if (!in_loop_) {
-    for (; is_inside_(first_); first_ += stride_)
-      if (Body_{body_}(first_); !stride_) return;
-    return;
-  }
-  in_loop_ = false;
-  const int all_ = loop_blocks_ * blockDim.x;
-  for (unsigned rows_ = blockDim.y * blockDim.z; rows_--;)
-    for (Index_ start_ = first_;; start_ += stride_) {
-      int count_ = is_inside_(start_ + (all_ - 1)) ? all_ : 0;
-      for (int outside_ = all_ - 1; count_ < outside_;) {
-        const int middle_ = count_ + (outside_ - count_) / 2;
-        is_inside_(start_ + middle_) ? count_ = middle_ + 1 : outside_ = middle_;
-      }
-      for (Index_ index_ = start_, end_ = start_ + count_; index_ < end_; ++index_) Body_{body_}(index_);
-      if (!stride_ || count_ < all_) break;
-    }
 }
 
 // A call that survives to the object file fails the build, so unused functions may hold PTX.
