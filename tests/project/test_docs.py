@@ -6,6 +6,10 @@ snippet needs:
     sketch          names that the page does not define, so it is only parsed
     gpu             a GPU. Without one it runs up to its first `device="cuda"`, so that it compiles
     npu, nvcc, nvrtc, c_plugin (examples/c_plugin), or the name of a module
+
+A block of any language with `title="name"` is a file that the reader is told to save, so it is written
+to the working folder. If its name starts with `test_`, pytest runs it. `make docs` checks that the
+reference has every public name.
 """
 
 import ast
@@ -28,7 +32,8 @@ import jitcu
 import jitcu_core
 from jitcu_core._interface.registry import get_registry
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+DOCS = sorted((ROOT / "docs").rglob("*.md"))
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md", *DOCS]
 README = PAGES[0].read_text()
 MANUAL = "\n".join(page.read_text() for page in PAGES)
 PACKAGES = [ROOT / "jitcu", ROOT / "jitcu_core", *ROOT.glob("plugins/*/jitcu_*")]
@@ -39,7 +44,7 @@ EXTRAS = re.findall(
     re.M,
 )
 
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 class Snippet(NamedTuple):
@@ -51,8 +56,17 @@ def snippets(page):
     text = page.read_text()
     return [
         Snippet(found[1].split(), "\n" * text.count("\n", 0, found.start(2)) + found[2])
-        for found in re.finditer(r"^```python\b(.*)\n((?s:.*?))^```", text, re.M)
+        for found in re.finditer(r"^```python([\w. ]*)\n((?s:.*?))^```", text, re.M)
     ]
+
+
+def saved_files(page):
+    return dict(re.findall(r'^```\w+ title="(.*)"\n((?s:.*?))^```', page.read_text(), re.M))
+
+
+def save_files(page, folder):
+    for name, text in saved_files(page).items():
+        (folder / name).write_text(text)
 
 
 def runs():
@@ -104,6 +118,7 @@ def test_the_snippets_run(page, on_gpu, tmp_path, monkeypatch):
         monkeypatch.setenv("JITCU_OPTIONS", f"--gpu-arch={ARCHES[0]}")
     module = types.ModuleType("snippets")
     monkeypatch.setitem(sys.modules, module.__name__, module)
+    save_files(page, tmp_path)
     for index, (needs, code) in enumerate(snippets(page)):
         if "sketch" in needs:
             continue
@@ -114,12 +129,23 @@ def test_the_snippets_run(page, on_gpu, tmp_path, monkeypatch):
         file = tmp_path / f"snippet_{index}.py"  # a tile language reads its functions' source
         file.write_text(code)
         with contextlib.ExitStack() as stack:
-            if "torch.compile" in code:  # Inductor's first build costs more than all the pages
+            # On the CPU, Inductor's first build costs more than all the pages together.
+            if "torch.compile" in code and not on_gpu:
                 stack.enter_context(torch.compiler.set_stance(force_backend="aot_eager"))
             exec(compile(code, file, "exec"), vars(module))
-        if "\ndef test_" in code:
-            arguments = [file.name, "--import-mode=importlib", "--jitcu-backends=cpu"]
-            assert pytest.main(arguments) == pytest.ExitCode.OK
+
+
+@pytest.mark.parametrize("backend", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if any(name.startswith("test_") for name in saved_files(page))],
+    ids=lambda page: page.name,
+)
+def test_the_test_files_pass(page, backend, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save_files(page, tmp_path)
+    arguments = ["--import-mode=importlib", f"--jitcu-backends={backend}"]
+    assert pytest.main(arguments) == pytest.ExitCode.OK
 
 
 @each_page
@@ -153,9 +179,12 @@ def test_the_files_and_extras_that_commands_and_comments_name_exist():
     assert named <= set(EXTRAS)
 
 
-def test_the_readme_lists_every_page_and_extra():
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in README] == []
-    assert undocumented(EXTRAS, README.partition("## Extras")[2].partition("\n## ")[0]) == []
+def test_the_readme_lists_every_page():
+    assert [page for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in README] == []
+
+
+def test_the_install_page_lists_every_extra():
+    assert undocumented(EXTRAS, (ROOT / "docs/install.md").read_text()) == []
 
 
 def test_the_readme_shows_the_quick_starts_kernel():
@@ -165,14 +194,6 @@ def test_the_readme_shows_the_quick_starts_kernel():
 def test_every_example_is_linked():
     examples = [path.name for path in (ROOT / "examples").iterdir() if path.name[0] not in "._"]
     assert [name for name in examples if f"examples/{name})" not in MANUAL] == []
-
-
-def test_every_public_name_is_documented():
-    lists = (re.search(r"^__all__ = (\[.*?\])", path.read_text(), re.M | re.S) for path in MODULES)
-    assert (
-        undocumented({name for found in lists if found for name in ast.literal_eval(found[1])})
-        == []
-    )
 
 
 def test_every_variable_and_option_is_documented():
