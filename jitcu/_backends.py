@@ -1,39 +1,45 @@
-"""What can build and run on this machine."""
+"""Tells which backends can build and run on this machine."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from jitcu_core import Backend, Status, Toolchain
+from jitcu_core import Backend, Compiler, Status, Toolchain
 from jitcu_core._interface import get_registry
 
 
 @dataclass(frozen=True)
 class BackendStatus:
-    """Each of the two is true or false, and has a `reason`."""
+    """What a backend can do here. Each answer is true or false, and has a `reason` in words.
+
+    Attributes:
+        can_build: Whether the compiler of its default toolchain was found.
+        can_run: Whether it has a device to run on.
+    """
 
     can_build: Status
     can_run: Status
 
 
 def backends() -> dict[str, BackendStatus]:
-    """Every registered backend by name. Runs no compiler, but may start a device's driver."""
+    """Returns the status of each backend by name. It runs no compiler, but may start a driver."""
     return {name: _status(backend) for name, backend in sorted(get_registry().backends.items())}
 
 
 def _status(backend: Backend) -> BackendStatus:
-    return BackendStatus(
-        guarded(lambda: _can_build(get_registry().toolchain(backend, None))),
-        guarded(backend.can_run),
-    )
+    def can_build() -> Status:
+        return Status(True, find_compiler(get_registry().toolchain(backend, None))[1])
+
+    return BackendStatus(guarded(can_build), guarded(backend.can_run))
 
 
-def _can_build(toolchain: Toolchain) -> Status:
+def find_compiler(toolchain: Toolchain) -> tuple[Compiler, str]:
+    """Returns the compiler for the default options, and where it was found in words."""
     compiler = toolchain.find(toolchain.adjust(dict(toolchain.options)))
-    return Status(True, f"{' '.join(compiler.command)} (from {compiler.origin})")
+    return compiler, f"{' '.join(compiler.command)} (from {compiler.origin})"
 
 
 def guarded(check: Callable[[], Status]) -> Status:
-    """One plugin's failure is its reason, and must not hide the others."""
+    """Turns an exception into a false status, so that one plugin's failure hides no other."""
     try:
         return check()
     except Exception as error:

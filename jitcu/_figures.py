@@ -1,4 +1,4 @@
-"""The one way to a matplotlib figure."""
+"""Makes matplotlib figures, and explains a missing matplotlib."""
 
 import functools
 import io
@@ -6,18 +6,19 @@ from typing import Any
 
 
 def new_figure(inches: tuple[float, float], dpi: float = 100) -> Any:
-    """Made without pyplot, it opens no window and is not kept alive."""
+    """Makes a figure without pyplot, so that it opens no window and is not kept alive."""
     try:
         import matplotlib.figure
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(
-            'A picture needs matplotlib. In a clone, run `pip install ".[plot]"`.', name=error.name
+            "A picture needs matplotlib. Run `pip install matplotlib`.", name=error.name
         ) from error
     figure = matplotlib.figure.Figure(inches, dpi=dpi, layout="constrained")
-    figure._repr_png_ = functools.partial(_png, figure)  # else only pyplot tells a notebook how
+    figure._repr_png_ = functools.partial(_png, figure)  # so that a notebook shows it
     return figure
 
 
 def _png(figure: Any) -> bytes:
-    figure.savefig(image := io.BytesIO(), format="png", dpi=figure.dpi)
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=figure.dpi)
     return image.getvalue()

@@ -1,4 +1,4 @@
-"""The `jitcu` command."""
+"""The `jitcu` command, with a module for each subcommand."""
 
 import argparse
 import os
@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import jitcu
 from jitcu._cli import build, cache, doctor, inspect, profile_kernel
+from jitcu_core import JitcuError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -15,7 +16,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
     for module in (doctor, build, inspect, profile_kernel, cache):
         name = module.__name__.rpartition(".")[2].replace("_", "-")
-        summary = (module.__doc__ or "").partition(": ")[2]
+        summary = (module.__doc__ or "").partition(": ")[2]  # it reads "jitcu NAME: SUMMARY"
         module.add_arguments(commands.add_parser(name, help=summary, description=summary))
     args = parser.parse_args(arguments)
     try:
@@ -25,7 +26,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except KeyboardInterrupt:
         return 130
-    except (jitcu.JitcuError, OSError, KeyError, TypeError, ValueError) as error:
+    except (JitcuError, OSError, KeyError, TypeError, ValueError) as error:
         print(f"jitcu: {error.args[0] if isinstance(error, KeyError) else error}", file=sys.stderr)
         return 1
     return 0

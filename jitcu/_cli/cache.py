@@ -2,8 +2,9 @@
 
 import argparse
 import datetime
+import json
 
-from jitcu._cli.output import format_size, print_json, print_table
+from jitcu._text import format_size, format_table
 from jitcu_core._cache import cache_root, file_label, prune, usage
 from jitcu_core._system import max_cache_bytes, parse_size
 
@@ -14,11 +15,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     listing.add_argument("name", nargs="?")
     listing.add_argument("--json", action="store_true", help="print JSON")
     listing.set_defaults(run=_list)
-    prune = actions.add_parser("prune", help="drop the least recently used builds")
-    prune.add_argument(
+    pruning = actions.add_parser("prune", help="drop the least recently used builds")
+    pruning.add_argument(
         "--max-size", metavar="SIZE", help="such as 500M; default: the cache's limit"
     )
-    prune.set_defaults(run=_prune)
+    pruning.set_defaults(run=_prune)
     clear = actions.add_parser("clear", help="drop every build, or those of one name")
     clear.add_argument("name", nargs="?")
     clear.set_defaults(run=lambda args: _remove(0, _label(args)))
@@ -37,13 +38,12 @@ def _list(args: argparse.Namespace) -> None:
         for slot, size, used in found
     ]
     if args.json:
-        print_json(
-            [dict(zip(("name", "key", "bytes", "last_used"), row, strict=True)) for row in rows]
-        )
+        items = [dict(zip(("name", "key", "bytes", "last_used"), row, strict=True)) for row in rows]
+        print(json.dumps(items, indent=2, default=str))
         return
     if rows:
         shown = [(name, key[:12], format_size(size), used) for name, key, size, used in rows]
-        print_table(("name", "key", "size", "last used"), shown)
+        print(format_table([("name", "key", "size", "last used"), *shown]))
     total, limit = sum(item.size for item in found), max_cache_bytes()
     print(f"{_builds(len(rows))}, {format_size(total)} of {format_size(limit)}, in {root}")
 
@@ -59,4 +59,4 @@ def _remove(max_bytes: int, label: str | None) -> None:
 
 
 def _builds(count: int) -> str:
-    return f"{count} build{'s' * (count != 1)}"
+    return "1 build" if count == 1 else f"{count} builds"

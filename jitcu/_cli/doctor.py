@@ -2,16 +2,17 @@
 
 import argparse
 import functools
+import json
 import platform
 import textwrap
 from collections.abc import Callable
 from typing import Any
 
-import jitcu
-from jitcu._backends import guarded
-from jitcu._cli.output import print_json
+from jitcu import __version__
+from jitcu._backends import find_compiler, guarded
 from jitcu_core import ExternalLib, Status, Toolchain
 from jitcu_core._cache import cache_root, writable_root
+from jitcu_core._call import wait_for_shim
 from jitcu_core._interface import find_library, get_registry
 
 
@@ -27,17 +28,11 @@ def _run(args: argparse.Namespace) -> None:
         "toolchains": _each(plugins.toolchains, _toolchain),
         "libraries": _each(plugins.libraries, _library),
         "plugins": {name: Status(False, why) for name, why in plugins.broken.items()},
-        "runtime": {"cache": guarded(_cache), "torch fast path": guarded(_fast_path)},
+        "runtime": {"cache": guarded(_cache), "torch fast path": guarded(wait_for_shim)},
     }
-    versions = {"jitcu": jitcu.__version__, "python": platform.python_version()}
+    versions = {"jitcu": __version__, "python": platform.python_version()}
     if args.json:
-        print_json(
-            versions
-            | {
-                section: {name: vars(status) for name, status in items.items()}
-                for section, items in report.items()
-            }
-        )
+        print(json.dumps(versions | report, indent=2, default=vars))
         return
     print(", ".join(f"{name} {version}" for name, version in versions.items()))
     for section, items in report.items():
@@ -53,8 +48,7 @@ def _each(parts: dict[str, Any], check: Callable[[Any], Status]) -> dict[str, St
 
 
 def _toolchain(toolchain: Toolchain) -> Status:
-    compiler = toolchain.find(toolchain.adjust(dict(toolchain.options)))
-    where = f"{' '.join(compiler.command)} (from {compiler.origin})"
+    compiler, where = find_compiler(toolchain)
     return Status(True, f"{where}, for {toolchain.backend}\n{toolchain.probe(compiler).version}")
 
 
@@ -67,9 +61,3 @@ def _library(library: ExternalLib) -> Status:
 def _cache() -> Status:
     wanted, actual = cache_root(), writable_root()
     return Status(True, actual if actual == wanted else f"{actual}, as {wanted} cannot be written")
-
-
-def _fast_path() -> Status:
-    from jitcu_core._call import wait_for_shim
-
-    return wait_for_shim()

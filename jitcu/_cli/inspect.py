@@ -1,12 +1,14 @@
 """jitcu inspect: show a build's resources, PTX or SASS, and why it was built."""
 
 import argparse
+import dataclasses
+import json
 import os
 import shlex
 import tempfile
 from pathlib import Path
 
-from jitcu._cli.output import print_json, print_table
+from jitcu._text import format_table
 from jitcu_core import JitcuError
 from jitcu_core._cache import Record, cache_root, file_label, list_slots
 from jitcu_core._interface import get_registry
@@ -46,13 +48,13 @@ def _run(args: argparse.Namespace) -> None:
 def _show(view: str | None, record: Record, library: Path, place: str, change: str | None) -> None:
     if view in ("ptx", "sass"):
         plugins = get_registry()
-        print(
-            plugins.toolchain(plugins.backend(record.backend), record.toolchain).dump(view, library)
-        )
+        toolchain = plugins.toolchain(plugins.backend(record.backend), record.toolchain)
+        print(toolchain.dump(view, library))
     elif view == "log":
         print(*map(shlex.join, record.commands), record.log, sep="\n")
     elif view == "json":
-        print_json(record.to_json() | {"path": place, "outdated": change})
+        facts = record.to_json() | {"path": place, "outdated": change}
+        print(json.dumps(facts, indent=2, default=str))
     else:
         print(f"{record.name}: {record.backend} ({', '.join(record.targets) or 'default target'})")
         print(f"Path:      {place}")
@@ -62,8 +64,6 @@ def _show(view: str | None, record: Record, library: Path, place: str, change: s
         if change:
             print(f"Outdated:  {change}")
         if record.kernels:
-            print()
-            print_table(
-                ("target", "registers", "spill st", "spill ld", "stack", "shared", "kernel"),
-                [(*list(vars(kernel).values())[1:], kernel.name) for kernel in record.kernels],
-            )
+            header = ("target", "registers", "spill st", "spill ld", "stack", "shared", "kernel")
+            rows = [(*counts, name) for name, *counts in map(dataclasses.astuple, record.kernels)]
+            print(f"\n{format_table([header, *rows])}")

@@ -1,1 +1,1 @@
-"""What jitcu.benchmark and jitcu.autotune share: devices, timing, and arguments that can be reset."""
+"""Times functions on a device and restores their arguments, for jitcu.benchmark and autotune."""

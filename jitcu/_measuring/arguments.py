@@ -1,6 +1,6 @@
-"""The arrays among a call's arguments, saved so that it can be run many times and leave no trace.
+"""Saves the arrays among a call's arguments, so that it can run many times and leave no trace.
 
-They are reset in place: aliases, alignment and addresses that a candidate holds all stay right.
+They are reset in place, which preserves aliases, alignment and any address that a candidate holds.
 """
 
 import contextlib
@@ -13,9 +13,10 @@ import numpy
 import torch
 
 from jitcu._measuring.devices import Place, find_place
+from jitcu._measuring.stopwatch import Work
 from jitcu_core._interface import dtype_name
 
-_WORDS = {2: torch.int16, 4: torch.int32, 8: torch.int64}
+_INTEGER_OF_SIZE = {2: torch.int16, 4: torch.int32, 8: torch.int64}
 
 
 def is_array(value: object) -> bool:
@@ -23,7 +24,7 @@ def is_array(value: object) -> bool:
 
 
 def parts_of(value: Any) -> Mapping[Any, Any] | None:
-    """What a container holds, by index or name; None for anything else."""
+    """Returns the items of a container by index or name, and None for anything else."""
     if isinstance(value, list | tuple):
         return dict(enumerate(value))
     if isinstance(value, Mapping):
@@ -38,7 +39,7 @@ def parts_of(value: Any) -> Mapping[Any, Any] | None:
 
 
 def arrays_in(value: object, name: str) -> Iterator[tuple[str, Any]]:
-    """Each array with its name, also inside containers."""
+    """Yields each array with its name, also from inside containers."""
     if is_array(value):
         yield name, value
     else:
@@ -58,9 +59,9 @@ def place_of(named: Mapping[str, object], backend: str | None) -> Place:
     return find_place(backend, [device_of(array) for _, array in arrays_in(named, "")])
 
 
-class _Array(NamedTuple):
+class _SavedArray(NamedTuple):
     name: str
-    memory: Any  # the array's own, as integers, with a last dimension for those of one element
+    memory: Any  # the array's own memory, as _bits_of views it
     dtype: Any
     saved: Any
 
@@ -82,12 +83,12 @@ class Expected(NamedTuple):
 
     memories: list[Any]
     returned: object
-    outputs: list[_Array]  # the float arrays that it overwrites whole
-    only_returns: bool
+    outputs: list[_SavedArray]  # the float arrays that it overwrites whole
+    only_returns: bool  # it returns its result, and writes to no argument
 
 
 class Arguments:
-    """Leaving the `with` block gives every array, and torch's random state, their first contents."""
+    """Leaving the `with` block restores every array, and torch's random state."""
 
     def __init__(self, named: Mapping[str, object], place: Place) -> None:
         self._place, self._arrays = place, []
@@ -97,8 +98,8 @@ class Arguments:
         for name, array in self._given:
             if not isinstance(array, numpy.ndarray) or array.flags.writeable:
                 memory, dtype = _bits_of(array, name)
-                self._arrays.append(_Array(name, memory, dtype, memory.clone()))
-        self._first = [array.saved for array in self._arrays]
+                self._arrays.append(_SavedArray(name, memory, dtype, memory.clone()))
+        self._originals = [array.saved for array in self._arrays]
         place.backend.synchronize()
 
     def __enter__(self) -> "Arguments":
@@ -113,27 +114,28 @@ class Arguments:
 
     def reset(self) -> None:
         self._reseed()
-        for array in self._changed(self._first):
+        for array in self._changed(self._originals):
             array.reset()
         self._place.backend.synchronize()
 
-    def run(self, call: Callable[[], object], steps: Iterable[Callable[[], None]] = ()) -> object:
-        """One call from the first contents, as the steps change them."""
+    def run(self, call: Work, steps: Iterable[Callable[[], None]] = ()) -> object:
+        """Restores the arrays, runs the steps, and then makes one call."""
         self.reset()
         for step in steps:
             step()
-        return self._finish(call)
+        return self._call_and_wait(call)
 
-    def expect(self, reference: Callable[[], object]) -> Expected:
+    def expect(self, reference: Work) -> Expected:
+        """Runs the reference, and finds the arrays whose earlier contents it ignores."""
         returned = self.run(reference)
         is_given = [any(a is b for _, b in self._given) for _, a in arrays_in(returned, "")]
         is_new = not all(is_given) if is_given else returned is not None
-        only_returns = is_new and not self._changed(self._first)
+        only_returns = is_new and not self._changed(self._originals)
         expected = Expected([a.memory.clone() for a in self._arrays], _copy(returned), [], False)
 
-        def ignores(spoil: Callable[[], None]) -> bool:
+        def ignores(change: Callable[[], None]) -> bool:
             try:
-                returned = _copy(self.run(reference, [spoil]))
+                returned = _copy(self.run(reference, [change]))
                 if self._changed(expected.memories):
                     return False
                 _assert_close("", returned, expected.returned, 0, 0)
@@ -141,16 +143,20 @@ class Arguments:
                 return False
             return True
 
-        # An integer may be an index, so only floats are spoilt. NaN in an input could trip an
+        # An integer may be an index, so only floats are changed. NaN in an input could trip an
         # assert on the device, so a harmless change rules the inputs out first.
         floats = [array for array in self._arrays if array.dtype.is_floating_point]
         outputs = [a for a in floats if a.memory.numel() and ignores(a.nudge) and ignores(a.poison)]
         return expected._replace(outputs=outputs, only_returns=only_returns and not outputs)
 
     def check(
-        self, call: Callable[[], object], expected: Expected, rtol: float | None, atol: float | None
+        self, call: Work, expected: Expected | None, rtol: float | None, atol: float | None
     ) -> str:
-        """Makes one call, and says how it differs. Outputs start as NaN: they may hold the answer."""
+        """Makes one call. Returns how it differs from the reference, if there is one, or else ""."""
+        if expected is None:
+            self.run(call)
+            return ""
+        # The outputs start as NaN, since they may hold the right answer already.
         returned = self.run(call, [array.poison for array in expected.outputs])
         if returned is None and expected.only_returns:
             return "It returns nothing, and the reference writes to no argument. Make them alike."
@@ -167,38 +173,38 @@ class Arguments:
             return str(error)
         return ""
 
-    def resets_between(self, call: Callable[[], object]) -> list[Callable[[], object]]:
-        """What must run between calls for each to be like the first, which has just been made.
+    def resets_between(self, call: Work) -> list[Work]:
+        """Returns the resets that make each call see what the first did. One call was just made.
 
         A float array needs no reset if the call overwrites a small change to what it wrote there.
         """
-        once = [(array, array.memory.clone()) for array in self._changed(self._first)]
-        for array, memory in once:
+        written = [(array, array.memory.clone()) for array in self._changed(self._originals)]
+        for array, memory in written:
             if array.dtype.is_floating_point:
                 array.memory.copy_(torch.where(memory == array.saved, memory, _nudged(memory)))
             else:  # a counter that is left to grow could send the very next call out of bounds
                 array.reset()
-        self._finish(call)
+        self._call_and_wait(call)
         return [
             array.reset
-            for array, memory in once
+            for array, memory in written
             if not (array.dtype.is_floating_point and torch.equal(array.memory, memory))
         ]
 
-    def _finish(self, call: Callable[[], object]) -> object:
+    def _call_and_wait(self, call: Work) -> object:
         self._place.backend.synchronize()
         returned = call()
         self._place.backend.synchronize()
         return returned
 
-    def _changed(self, memories: list[Any]) -> list[_Array]:
+    def _changed(self, memories: list[Any]) -> list[_SavedArray]:
         self._place.backend.synchronize()
         pairs = zip(self._arrays, memories, strict=True)
         return [array for array, memory in pairs if not torch.equal(array.memory, memory)]
 
 
 def _nudged(bits: Any) -> Any:
-    """Each float's neighbour toward zero, and for a zero the smallest above it."""
+    """Returns each float's neighbour toward zero, and for a zero the smallest float above it."""
     return (bits - 1).masked_fill_(bits << 1 == 0, 1)
 
 
@@ -218,7 +224,11 @@ def _is_float8(value: object) -> bool:
 
 
 def _bits_of(array: Any, name: str) -> tuple[Any, Any]:
-    """A view that autograd does not know of, and that holds no element twice by broadcasting."""
+    """Returns a view of the array's memory as integers, and the array's dtype for torch.
+
+    An added last dimension holds each element's bits. Autograd does not see the view, and a
+    broadcast element appears in it only once.
+    """
     try:
         # NumPy and CuPy, some of whose dtypes and strides torch lacks.
         if hasattr(array, "strides"):
@@ -241,14 +251,14 @@ def _bits_of(array: Any, name: str) -> tuple[Any, Any]:
             f"{name} cannot be saved and reset between runs ({error}). Pass a dense array with "
             "memory of its own."
         ) from error
-    if dtype.itemsize in _WORDS and not tensor.data_ptr() % dtype.itemsize:
+    if dtype.itemsize in _INTEGER_OF_SIZE and not tensor.data_ptr() % dtype.itemsize:
         with contextlib.suppress(RuntimeError):  # strides that are no whole elements
-            tensor = tensor.view(_WORDS[dtype.itemsize])
+            tensor = tensor.view(_INTEGER_OF_SIZE[dtype.itemsize])
     return tensor[tuple(slice(None if stride else 1) for stride in tensor.stride())], dtype
 
 
 def _copy(value: Any) -> Any:
-    """Arrays become torch's, apart from the original, which the next call may overwrite."""
+    """Copies the arrays in a result to torch tensors, since the next call may overwrite them."""
     if isinstance(value, torch.Tensor):
         return value.detach().clone()
     if is_array(value):

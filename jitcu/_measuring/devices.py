@@ -12,6 +12,7 @@ from jitcu_core import Backend, BackendUnavailableError
 from jitcu_core._interface import get_registry, runs_on_host
 
 _UNKNOWN_CACHE_BYTES, _MAX_FLUSH_BYTES = 64 << 20, 1 << 30
+_copy_rates: dict[tuple[str, Any], float] = {}  # by backend and device
 
 
 class Place(NamedTuple):
@@ -23,35 +24,34 @@ class Place(NamedTuple):
         return runs_on_host(self.backend.device_types)
 
     def current(self) -> Any:
-        """A context that makes the device this thread's current one."""
+        """Returns a context that makes the device this thread's current one."""
         if self.device.index is None:
             return contextlib.nullcontext()
         return getattr(torch, self.device.type).device(self.device.index)
 
     def keep_random_state(self) -> Callable[[], None]:
-        """What sets torch's generators, the host's and the device's, back to where they are now."""
+        """Returns a function that restores torch's generators on the host and on the device."""
         module = None if self.device.index is None else getattr(torch, self.device.type)
-        host, own = torch.get_rng_state(), module and module.get_rng_state(self.device)
+        host, own = torch.get_rng_state(), module.get_rng_state(self.device) if module else None
 
-        def set_back() -> None:
+        def restore() -> None:
             torch.set_rng_state(host)
             if module:
                 module.set_rng_state(own, self.device)
 
-        return set_back
+        return restore
 
 
 def find_place(name: str | None, devices: Iterable[Any] = ()) -> Place:
-    """The named backend, else that of the arrays' `devices`, else an accelerator if there is one."""
+    """Picks the named backend, else that of the arrays' `devices`, else any accelerator."""
     devices = sorted(devices, key=lambda device: device.type == "cpu")
     backend = get_registry().backend(name) if name is not None else _backend_for(devices)
-    kind = backend.torch_device
-    if own := [device for device in devices if device.type == kind]:
+    if own := [device for device in devices if device.type == backend.torch_device]:
         return Place(backend, own[0])
     if not (status := guarded(backend.can_run)):
         raise BackendUnavailableError(f"Cannot time on {backend.name}: {status.reason}.")
     try:
-        device = torch.empty(0, device=kind).device
+        device = torch.empty(0, device=backend.torch_device).device
     except Exception as error:
         raise BackendUnavailableError(
             f"Cannot time on {backend.name}, since torch cannot use that device: {error}. Install a "
@@ -62,41 +62,37 @@ def find_place(name: str | None, devices: Iterable[Any] = ()) -> Place:
 
 def _backend_for(devices: list[Any]) -> Backend:
     backends = list(get_registry().backends.values())
-    if devices:
-        fitting = (b for b in backends if b.torch_device == devices[0].type)
-    else:
+    if not devices:
         backends.sort(key=lambda backend: runs_on_host(backend.device_types))
-        fitting = (b for b in backends if guarded(b.can_run))
-    if backend := next(fitting, None):
-        return backend
+    for backend in backends:
+        fits = backend.torch_device == devices[0].type if devices else guarded(backend.can_run)
+        if fits:
+            return backend
     raise BackendUnavailableError(
         f"No backend can time work on {devices[0] if devices else 'this machine'}. Pass backend=."
     )
 
 
 def cache_flusher(place: Place) -> Callable[[], object]:
-    """Evicts by reading. Writing would leave the next kernel dirty lines to write back."""
+    """Returns a function that evicts the cache by reading. Writes would leave dirty lines."""
     filler = _larger_than_the_cache(place)
     return functools.partial(torch.sum, filler, (0,), out=filler.new_empty(()))
 
 
 def memory_bandwidth(place: Place) -> float:
-    """In bytes a second: the device's peak, or where that is unknown what a large copy reaches."""
+    """Returns the device's peak in bytes a second, or if unknown what a large copy reaches."""
     if peak := place.backend.describe_device().bytes_per_second:
         return peak
     key = (place.backend.name, place.device)
-    if key not in _copied:
+    if key not in _copy_rates:
         source = _larger_than_the_cache(place)
         copy = functools.partial(source.clone().copy_, source)
-        _copied[key] = 2 * source.nbytes / min(place.backend.time_call(copy) for _ in range(5))
-    return _copied[key]
-
-
-_copied: dict[tuple[str, Any], float] = {}
+        _copy_rates[key] = 2 * source.nbytes / min(place.backend.time_call(copy) for _ in range(5))
+    return _copy_rates[key]
 
 
 def _larger_than_the_cache(place: Place) -> Any:
     cache_bytes = place.backend.describe_device().cache_bytes or _UNKNOWN_CACHE_BYTES
-    # Not zeros, all of whose pages may be one.
+    # With zeros, the system could map every page to the same memory.
     count = min(4 * cache_bytes, _MAX_FLUSH_BYTES) // 4
     return torch.ones(count, dtype=torch.float32, device=place.device)

@@ -14,7 +14,7 @@ _SHORTEST_S = 1e-9  # a difference of two times may come out at or below zero
 
 
 class Stopwatch:
-    """`before` runs ahead of every call, and its time is left out. `fn` must be warm."""
+    """Times `fn`, which must have run once. The steps in `before` precede each call, untimed."""
 
     def __init__(
         self,
@@ -26,7 +26,7 @@ class Stopwatch:
     ) -> None:
         self._fn, self._place, self._before, self._batch_s = fn, place, before, batch_s
         self._graph = graph
-        self._fallback = ""
+        self._why_no_graph = ""
         self._count = 1
         self._replays: list[Work] = []
         self._grow(self._run()[1])
@@ -35,10 +35,10 @@ class Stopwatch:
     def method(self) -> str:
         if self._replays:
             return "graph replay"
-        return "direct calls" + (f" (no graph: {self._fallback})" if self._fallback else "")
+        return "direct calls" + (f" (no graph: {self._why_no_graph})" if self._why_no_graph else "")
 
     def sample(self) -> float:
-        """The seconds of one call, averaged over a batch."""
+        """Returns the seconds of one call, averaged over a batch."""
         while True:
             own_s, whole_s = self._run()
             # The first estimate may have held the host's overhead, or a disturbance.
@@ -46,7 +46,7 @@ class Stopwatch:
                 return max(own_s / self._count, _SHORTEST_S)
 
     def _grow(self, whole_s: float) -> bool:
-        """Sizes the batch from the last one's time; false if it is as large as it may be."""
+        """Sizes the batch from the last one's time. Returns False if it is at its limit."""
         limit = _MAX_GRAPH_CALLS if self._graph and not self._place.is_host else _MAX_CALLS
         if self._count >= limit:
             return False
@@ -61,19 +61,19 @@ class Stopwatch:
         try:
             if self._before:
                 works.append(self._prepare)
-                # With other work in the graph, one that lacks fn's would go unnoticed.
+                # Captured alone, fn raises if it adds nothing to a graph. Other work would hide that.
                 self._prepare()
                 backend.capture(self._fn, 1)
             replays = [backend.capture(work, self._count) for work in works]
         except JitcuError as error:
-            replays, self._fallback = [], str(error).rstrip(".")
+            replays, self._why_no_graph = [], str(error).rstrip(".")
         self._replays = [replay for replay in replays if replay]
         self._graph = bool(self._replays)
         for replay in self._replays:
             replay()  # the first one uploads the graph
 
     def _run(self) -> tuple[float, float]:
-        """The seconds that one batch spends in fn, and in all."""
+        """Runs one batch. Returns the seconds spent in `fn`, and the seconds in all."""
         backend = self._place.backend
         if self._before and self._place.is_host:
             times = [backend.time_call(work) for work in [self._prepare, self._fn] * self._count]

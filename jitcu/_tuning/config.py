@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any
 
-from jitcu._measuring.measurement import duration
+from jitcu._text import format_duration
 from jitcu._tuning.keys import as_json, text_of
 
 # What a Trial's status may be. The first two have a time.
@@ -72,7 +72,7 @@ def ranked(trials: Iterable[Trial]) -> list[Trial]:
 def listing(trials: Iterable[Trial]) -> str:
     lines = []
     for trial in trials:
-        details = [duration(trial.ms)] if trial.ms is not None else []
+        details = [format_duration(trial.ms * 1e6)] if trial.ms is not None else []
         details += trial.message.splitlines()[:1]
         lines.append(f"  {trial.config}: {', '.join([trial.status, *details])}")
     return "\n".join(lines)

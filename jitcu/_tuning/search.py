@@ -139,11 +139,7 @@ class Search:
             return None
         call = self._call.applied(built.candidate)
         # The first call is never timed, since it may compile or load code.
-        if not expected:
-            arguments.run(call)
-        elif difference := arguments.check(
-            call, expected, self._settings.rtol, self._settings.atol
-        ):
+        if difference := arguments.check(call, expected, self._settings.rtol, self._settings.atol):
             self._note(config, statuses.WRONG, message=difference)
             return None
         times: list[float] = []

@@ -1,7 +1,8 @@
-"""CuTe's layout algebra, computed at once in Python. See docs/layouts.md.
+"""CuTe's layout algebra, computed in Python with the tensor-layouts package.
 
 Each function returns what its namesake in CuTe returns for static integers. Where that would not
-compile, it raises a ValueError.
+compile, it raises `ValueError`. A tiler is a `Layout`, an integer `n` for the layout `n:1`, `None`
+to leave a mode as it is, or a tuple with a tiler for each mode.
 """
 
 from jitcu.layout._algebra import (

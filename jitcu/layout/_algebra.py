@@ -39,7 +39,7 @@ _Result = TypeVar("_Result")
 
 
 def operation(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
-    """Opens an error with the user's own call, since the step that failed may be far below it."""
+    """Starts each ValueError with the user's own call, since the failed step may be far below it."""
 
     @functools.wraps(function)
     def call(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
@@ -64,7 +64,8 @@ def by_mode(
         raise ValueError(f"{plain} has rank {rank(plain)}, but {guide} has {len(guide)} items.")
     parts = split(plain)
     done = [by_mode(step, *pair, keep_rest) for pair in zip(parts, guide, strict=False)]
-    return swizzled(join(done + parts[len(done) :] * keep_rest), layout.swizzle)
+    rest = parts[len(done) :] if keep_rest else []
+    return swizzled(join(done + rest), layout.swizzle)
 
 
 def tile_size(tiler: object) -> int:
@@ -76,7 +77,7 @@ def tile_size(tiler: object) -> int:
 
 
 def flatten(layout: Layout) -> Layout:
-    """The same function with no nesting."""
+    """Returns the same function from indices to offsets, with no nested modes."""
     if isinstance(checked(layout).shape, int):
         return layout
     return Layout(leaves(layout.shape), leaves(layout.stride), layout.swizzle)
@@ -84,7 +85,10 @@ def flatten(layout: Layout) -> Layout:
 
 @operation
 def coalesce(layout: Layout, profile: IntTuple = 1) -> Layout:
-    """The same function of an index, with the fewest modes. `profile=(1, 1)` keeps two apart."""
+    """Returns the same function from indices to offsets, with the fewest modes.
+
+    A tuple as `profile` coalesces each mode by itself, so `(1, 1)` keeps two modes apart.
+    """
     return by_mode(
         lambda part, _: from_library(library.coalesce(to_library(part))),
         layout,
@@ -98,9 +102,9 @@ def composition(outer: Swizzle, inner: Swizzle) -> Swizzle: ...
 def composition(outer: Layout | Swizzle, inner: Tiler) -> Layout: ...
 @operation
 def composition(outer: Layout | Swizzle, inner: Tiler) -> Layout | Swizzle:
-    """`outer(inner(c))`, with the coordinates of `inner`. Either may be a swizzle.
+    """Returns the layout that maps a coordinate `c` of `inner` to `outer(inner(c))`.
 
-    With a tuple, mode by mode; the modes that it leaves out are dropped.
+    Either may be a swizzle. A tuple as `inner` is composed mode by mode, and drops further modes.
     """
     if not isinstance(outer, Swizzle):
         return by_mode(_compose, outer, inner, keep_rest=False)
@@ -125,7 +129,7 @@ def _compose(outer: Layout, inner: Tiler) -> Layout:
 
 
 def _sample(layout: Layout, count: int, step: int) -> Layout:
-    """`count` of the layout's offsets, `step` indices apart.
+    """Returns the layout of `count` of the offsets, `step` indices apart.
 
     The library's own composition refuses some that CuTe takes, and differs past the last index.
     """
@@ -139,7 +143,8 @@ def _sample(layout: Layout, count: int, step: int) -> Layout:
                 f"A step of {step} does not line up with the extent {extent} in {layout} (CuTe's "
                 "stride divisibility condition). Use a multiple of the extent, or a divisor."
             )
-        if (here := min(-(-extent // abs(step)), count)) > 1:
+        here = min(_ceil_div(extent, abs(step)), count)
+        if here > 1:
             if count % here:
                 raise ValueError(
                     f"{count} items do not split into runs of {here}, which the extent {extent} in "
@@ -147,12 +152,16 @@ def _sample(layout: Layout, count: int, step: int) -> Layout:
                 )
             taken.append((here, step * stride))
             count //= here
-        step = -(-abs(step) // extent) * (1 if step > 0 else -1)
+        step = _ceil_div(abs(step), extent) * (1 if step > 0 else -1)
     return from_pairs(taken if taken and count == 1 else [*taken, (count, step * last_stride)])
 
 
+def _ceil_div(a: int, b: int) -> int:
+    return (a + b - 1) // b
+
+
 def masks(swizzle: Swizzle) -> tuple[int, int]:
-    """The bits that a swizzle reads, and those that it changes."""
+    """Returns masks of the bits that a swizzle reads, and of those that it changes."""
     theirs = library_swizzle(swizzle)
     return theirs.yyy_msk, theirs.zzz_msk
 
@@ -172,8 +181,11 @@ def swizzle_of(read: int, changed: int) -> Swizzle:
 
 @operation
 def complement(layout: Layout, cotarget: IntTuple | Layout = None) -> Layout:
-    """Where copies of the layout must start to fill `cotarget` offsets, by default its cosize."""
-    moving = [(extent, stride) for extent, stride in _forward(layout) if stride]
+    """Returns the offsets at which copies of the layout must start to fill `cotarget` offsets.
+
+    The default is the layout's cosize. Modes that overlap or interleave raise `ValueError`.
+    """
+    moving = [(extent, stride) for extent, stride in _non_negative_pairs(layout) if stride]
     for (extent, stride), (_, above) in itertools.pairwise(sorted(moving, key=lambda p: p[1])):
         if above < extent * stride:
             raise ValueError(
@@ -187,15 +199,15 @@ def complement(layout: Layout, cotarget: IntTuple | Layout = None) -> Layout:
 
 @operation
 def right_inverse(layout: Layout) -> Layout:
-    """The largest R with `layout(R(i)) == i`."""
+    """Returns the largest layout `R` for which `layout(R(i)) == i`."""
     ordered = _by_stride(pairs(coalesce(layout)))
     return _invert(library.right_inverse, layout, ordered[::-1])
 
 
 @operation
 def left_inverse(layout: Layout) -> Layout:
-    """An L with `L(layout(i)) == i`, if no two coordinates share an offset."""
-    ordered = _by_stride(_forward(layout))
+    """Returns a layout `L` for which `L(layout(i)) == i`, if no two coordinates share an offset."""
+    ordered = _by_stride(_non_negative_pairs(layout))
     for below, above in itertools.pairwise(stride for stride, _ in ordered if stride):
         if above % below:
             raise ValueError(
@@ -207,13 +219,13 @@ def left_inverse(layout: Layout) -> Layout:
 def _invert(invert: Callable[[Any], Any], layout: Layout, ordered: list[tuple[int, int]]) -> Layout:
     """Of the modes that share a stride, only the last in `ordered` is inverted."""
     kept = dict(ordered).values()
-    flat = [(n, stride * (i in kept)) for i, (n, stride) in enumerate(pairs(coalesce(layout)))]
+    flat = [(n, step if i in kept else 0) for i, (n, step) in enumerate(pairs(coalesce(layout)))]
     inverse = from_library(invert(to_library(from_pairs(flat))))
     return _compose(inverse, layout.swizzle) if layout.swizzle else inverse
 
 
 def _by_stride(flat: list[tuple[int, int]]) -> list[tuple[int, int]]:
-    """Each (stride, position), sorted by exchanges as in CuTe, whose order of ties is not stable."""
+    """Sorts the (stride, position) pairs by exchanges, to order ties as CuTe does."""
     items = [(stride, position) for position, (_, stride) in enumerate(flat)]
     for i, j in itertools.combinations(range(len(items)), 2):
         if items[j][0] < items[i][0]:
@@ -221,8 +233,8 @@ def _by_stride(flat: list[tuple[int, int]]) -> list[tuple[int, int]]:
     return items
 
 
-def _forward(layout: Layout) -> list[tuple[int, int]]:
-    """The coalesced modes. From a negative stride, CuTe would go on to negative extents."""
+def _non_negative_pairs(layout: Layout) -> list[tuple[int, int]]:
+    """Returns the coalesced modes. A negative stride raises, as CuTe would derive negative extents."""
     flat = pairs(coalesce(layout))
     if any(stride < 0 for _, stride in flat):
         raise ValueError(f"{layout} has a negative stride, and this step needs none.")

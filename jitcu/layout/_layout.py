@@ -1,6 +1,7 @@
 """Layouts and swizzles as values: how they are checked, indexed, printed and spelt in C++."""
 
 import dataclasses
+import numbers
 import operator
 import os
 from collections.abc import Iterable, Sequence
@@ -13,15 +14,17 @@ if TYPE_CHECKING:
 
 IntTuple = Any  # an int, or a tuple of IntTuples
 
-# All of CuTe: once it is in, a macro named A or T can no longer break the source's own include.
+# All of CuTe is included first, so that a user's macro named A or T cannot break a later include.
 _HEADERS = ("cute/tensor.hpp",)
+_MOST_CELLS = 1 << 22  # in a picture
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Swizzle:
-    """CuTe's `Swizzle<bits, base, shift>`, a permutation of offsets.
+    """CuTe's `Swizzle<bits, base, shift>`, which permutes offsets. Call it on an offset.
 
     It keeps the lowest `base` bits, and XORs the next `bits` bits with those `shift` places higher.
+    It raises `ValueError` if the two bit fields overlap or reach past 31 bits.
     """
 
     bits: int
@@ -29,6 +32,7 @@ class Swizzle:
     shift: int
 
     cxx_headers: ClassVar[tuple[str, ...]] = _HEADERS
+    """The headers that `cxx_type` needs."""
 
     def __post_init__(self) -> None:
         for name in ("bits", "base", "shift"):
@@ -48,18 +52,26 @@ class Swizzle:
 
     @property
     def cxx_type(self) -> str:
+        """The CuTe type as C++ text. As a value in `defines`, a swizzle stands for this type."""
         return f"cute::Swizzle<{self.bits}, {self.base}, {self.shift}>"
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Layout:
-    """A function from coordinates to offsets: by the strides, then through the swizzle if any."""
+    """A function from coordinates to offsets. Call it on a coordinate, or index it for a mode.
+
+    Attributes:
+        shape: An extent of at least 1, or a tuple of shapes. Each top-level item is a mode.
+        stride: A stride for each extent, nested as the shape is.
+        swizzle: A `Swizzle` that is applied to each offset last, or `None`.
+    """
 
     shape: IntTuple
     stride: IntTuple
     swizzle: Swizzle | None = None
 
     cxx_headers: ClassVar[tuple[str, ...]] = _HEADERS
+    """The headers that `cxx_type` needs."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "shape", as_shape(self.shape))
@@ -75,7 +87,7 @@ class Layout:
             object.__setattr__(self, "swizzle", None)
 
     def __call__(self, *coordinate: IntTuple) -> int:
-        """The offset of an index, or of a coordinate. An index may stand for any nested mode."""
+        """Returns the offset of an index or a coordinate. An index may stand for a nested mode."""
         place = as_int_tuple(coordinate[0] if len(coordinate) == 1 else coordinate, "A coordinate")
         if not library.weakly_congruent(place, self.shape):
             raise ValueError(f"The coordinate {notation(place)} is not nested as {self} is.")
@@ -85,7 +97,7 @@ class Layout:
         return self.swizzle(offset) if self.swizzle else offset
 
     def __getitem__(self, mode: int) -> "Layout":
-        """One top-level mode, so that `tile, rest = zipped_divide(...)` works."""
+        """Returns one top-level mode, so that `tile, rest = zipped_divide(...)` works."""
         if not -rank(self) <= _integer(mode, "A mode's number") < rank(self):
             raise IndexError(f"{self} has no mode {mode}: its rank is {rank(self)}.")
         return Layout(modes(self.shape)[mode], modes(self.stride)[mode], self.swizzle)
@@ -96,16 +108,16 @@ class Layout:
 
     @property
     def cxx_type(self) -> str:
-        """The static CuTe type. As a value in `defines`, a layout stands for this."""
+        """The static CuTe type as C++ text. As a value in `defines`, a layout stands for it."""
         largest = max(size(self), cosize(self), *map(abs, leaves(self.stride)))
-        if largest >> 63:
+        if largest >= 1 << 63:
             raise OverflowError(f"{self} does not fit in 64 bits, so it has no C++ type.")
-        number = "cute::constant<long long, {}>" if largest >> 31 else "cute::Int<{}>"
+        number = "cute::constant<long long, {}>" if largest >= 1 << 31 else "cute::Int<{}>"
 
-        def spell(value: IntTuple, kind: str) -> str:
+        def spell(value: IntTuple, template: str) -> str:
             if isinstance(value, int):
                 return number.format(value)
-            return f"cute::{kind}<{', '.join(spell(item, kind) for item in value)}>"
+            return f"cute::{template}<{', '.join(spell(item, template) for item in value)}>"
 
         text = f"cute::Layout<{spell(self.shape, 'Shape')}, {spell(self.stride, 'Stride')}>"
         if self.swizzle:
@@ -115,29 +127,49 @@ class Layout:
     def visualize(
         self, path: str | os.PathLike[str] | None = None, *, dpi: float = 100
     ) -> "Figure":
-        """A picture of the offsets, which a notebook shows. With a path, it is also saved there."""
-        from jitcu.layout._picture import picture
+        """Draws the offsets as a table, and returns the matplotlib `Figure`.
 
-        return picture(self, path, dpi)
+        With a `path`, the picture is also saved there. It raises `ValueError` if the layout has
+        over four million cells, or if `dpi` is not from 10 to 1200.
+        """
+        from jitcu.layout._picture import all_offsets, draw  # which loads NumPy
+
+        if not isinstance(path, str | os.PathLike | None):
+            raise TypeError(f"path must be a file name, not {path!r}. Pass dpi by keyword.")
+        if not (isinstance(dpi, numbers.Real) and 10 <= dpi <= 1200):
+            raise ValueError(f"dpi must be a number from 10 to 1200, not {dpi!r}.")
+        if size(self) > _MOST_CELLS or cosize(self) >= 1 << 62:
+            raise ValueError(
+                f"{self} is too large to draw: the limits are {_MOST_CELLS:,} cells and offsets of 62 "
+                "bits. Draw one tile, such as zipped_divide(layout, (64, 64))[0]."
+            )
+        offsets, swizzled_bits = all_offsets(pairs(self)), 0
+        if self.swizzle:
+            swizzle = library_swizzle(self.swizzle)
+            offsets, swizzled_bits = swizzle(offsets), swizzle.zzz_msk
+        figure: Figure = draw(str(self), modes(self.shape), offsets, swizzled_bits, dpi)
+        if path is not None:
+            figure.savefig(path, format=os.path.splitext(path)[1][1:] or "png", dpi=dpi)
+        return figure
 
 
 def size(layout: Layout | IntTuple) -> int:
-    """How many coordinates a layout or a shape has."""
+    """Returns how many coordinates a layout or a shape has."""
     return int(library.size(shape_of(layout)))
 
 
 def rank(layout: Layout | IntTuple) -> int:
-    """How many top-level modes a layout or a shape has."""
+    """Returns how many top-level modes a layout or a shape has."""
     return len(modes(shape_of(layout)))
 
 
 def depth(layout: Layout | IntTuple) -> int:
-    """How deeply a layout or a shape is nested. That of an integer is 0."""
+    """Returns how deeply a layout or a shape is nested. The depth of an integer is 0."""
     return int(library.depth(shape_of(layout)))
 
 
 def cosize(layout: Layout) -> int:
-    """How many offsets lie from the lowest to the highest. As in CuTe, a swizzle is ignored."""
+    """Returns how many offsets lie from the lowest to the highest, ignoring a swizzle as CuTe does."""
     return int(library.cosize(to_library(checked(layout))))
 
 
@@ -190,21 +222,22 @@ def leaves(value: IntTuple) -> list[int]:
 
 
 def pairs(layout: Layout) -> list[tuple[int, int]]:
-    """Each extent with its stride, the fastest first."""
+    """Returns each extent with its stride, the fastest first."""
     return list(zip(leaves(layout.shape), leaves(layout.stride), strict=True))
 
 
 def from_pairs(items: Sequence[tuple[int, int]]) -> Layout:
-    return Layout(*(items[0] if len(items) == 1 else zip(*items, strict=True)))
+    shape, stride = items[0] if len(items) == 1 else zip(*items, strict=True)
+    return Layout(shape, stride)
 
 
 def split(layout: Layout) -> list[Layout]:
-    """The top-level modes, without the swizzle."""
+    """Returns the top-level modes, without the swizzle."""
     return list(map(Layout, modes(layout.shape), modes(layout.stride)))
 
 
 def join(parts: Iterable[Layout]) -> Layout:
-    """The layout that has these as its modes."""
+    """Returns the layout that has these as its modes."""
     layouts = list(parts)
     for part in layouts:
         if checked(part).swizzle:
@@ -225,7 +258,7 @@ def swizzled(layout: Layout, swizzle: Swizzle | None) -> Layout:
 
 
 def to_library(layout: Layout) -> Any:
-    """It loses the swizzle."""
+    """Converts to a layout of tensor-layouts, without the swizzle."""
     return library.Layout(layout.shape, layout.stride)
 
 

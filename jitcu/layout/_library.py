@@ -1,4 +1,4 @@
-"""The tensor-layouts package. Its absence shows at first use, so that help(jitcu) works without it."""
+"""Imports tensor-layouts. If it is missing, only its use raises, so that help(jitcu) works."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ class _Missing:
         if name.startswith("_"):
             raise AttributeError(name)
         raise ModuleNotFoundError(
-            'jitcu.layout needs the tensor-layouts package. In a clone, run `pip install ".[layout]"`.',
+            'jitcu.layout needs tensor-layouts. Run `pip install "tensor-layouts>=0.3.2,<0.4"`.',
             name="tensor_layouts",
         )
 

@@ -4,24 +4,16 @@ import math
 import sys
 from typing import Any
 
-from jitcu.layout._layout import (
-    IntTuple,
-    Layout,
-    as_int_tuple,
-    as_shape,
-    join,
-    notation,
-    size,
-)
+from jitcu.layout._layout import IntTuple, Layout, as_int_tuple, as_shape, join, notation, size
 from jitcu.layout._library import library
 
 
 def make_layout(
     shape: IntTuple | Layout, stride: IntTuple | Layout = None, *more: Layout
 ) -> Layout:
-    """A layout of that shape, column-major unless a stride is given.
+    """Returns a layout of that shape, which is column-major unless a stride is given.
 
-    `make_layout(a, b, ...)`, of layouts, has them as its modes.
+    Given layouts, as in `make_layout(a, b)`, it returns the layout that has them as its modes.
     """
     if isinstance(shape, Layout):
         return join([shape] if stride is None and not more else [shape, stride, *more])
@@ -31,7 +23,7 @@ def make_layout(
 
 
 def make_ordered_layout(shape: IntTuple, order: IntTuple) -> Layout:
-    """A compact layout whose strides grow as `order` does: `(1, 0)` is row-major."""
+    """Returns a compact layout whose strides grow as `order` does, so `(1, 0)` is row-major."""
     shape, order = as_shape(shape), as_int_tuple(order, "An order")
     if not library.weakly_congruent(order, shape):
         raise ValueError(
@@ -52,7 +44,10 @@ def make_ordered_layout(shape: IntTuple, order: IntTuple) -> Layout:
 
 
 def from_torch(tensor: Any) -> Layout:
-    """A tensor's shape and strides, in elements from its `data_ptr()`. A scalar is `1:0`."""
+    """Returns the layout of a torch tensor, in elements from its `data_ptr()`.
+
+    A scalar gives `1:0`. A sparse, nested or empty tensor raises `ValueError`.
+    """
     torch = sys.modules.get("torch")
     if torch is None or not isinstance(tensor, torch.Tensor):
         raise TypeError(
@@ -65,6 +60,6 @@ def from_torch(tensor: Any) -> Layout:
 
 
 def compact(shape: IntTuple, first: int = 1) -> IntTuple:
-    """Column-major strides. CuTe gives every extent of 1 the stride 0, unlike the library."""
+    """Returns column-major strides. CuTe gives every extent of 1 the stride 0, unlike the library."""
     strides = library.prefix_product(shape, first)
-    return library.zip_transform(shape, strides, lambda extent, step: step * (extent != 1))
+    return library.zip_transform(shape, strides, lambda extent, step: 0 if extent == 1 else step)

@@ -5,62 +5,45 @@ The library's drawing takes a patch and a label for each cell, which is too slow
 
 import itertools
 import math
-import numbers
 import operator
-import os
 import textwrap
 from typing import Any
 
 import numpy as np
 
 from jitcu._figures import new_figure
-from jitcu.layout._algebra import masks
-from jitcu.layout._layout import Layout, cosize, leaves, library_swizzle, modes, pairs, rank, size
+from jitcu.layout._library import library
 
-_MOST_CELLS = 1 << 22
 _MOST_LABELS, _LONGEST_LABELLED_SIDE = 2048, 64
 _MOST_PANELS = 16
 _ROW_OF_1D = 32
 _LETTERS_PER_INCH = 11
 
 
-def picture(layout: Layout, path: str | os.PathLike[str] | None, dpi: float) -> Any:
-    if not isinstance(path, str | os.PathLike | None):
-        raise TypeError(f"path must be a file name, not {path!r}. Pass dpi by keyword.")
-    if not (isinstance(dpi, numbers.Real) and 10 <= dpi <= 1200):
-        raise ValueError(f"dpi must be a number from 10 to 1200, not {dpi!r}.")
-    if size(layout) > _MOST_CELLS or cosize(layout) >> 62:
-        raise ValueError(
-            f"{layout} is too large to draw: the limits are {_MOST_CELLS:,} cells and offsets of 62 "
-            "bits. Draw one tile, such as zipped_divide(layout, (64, 64))[0]."
-        )
-    figure = _draw(layout, dpi)
-    if path is not None:
-        kind = os.path.splitext(path)[1][1:] or "png"
-        figure.savefig(path, format=kind, dpi=dpi)
-    return figure
-
-
-def _tables(layout: Layout) -> Any:
-    """The offsets by [panel, row, column]. A long 1-D layout wraps, and its last row is masked."""
-    offsets = np.zeros(1, np.int64)
-    for extent, stride in pairs(layout):
-        if extent > 1:
-            offsets = np.add.outer(np.arange(extent) * stride, offsets).ravel()
-    if layout.swizzle:
-        offsets = library_swizzle(layout.swizzle)(offsets)
-    if rank(layout) == 1:
+def _tables(shape: tuple[Any, ...], offsets: Any) -> Any:
+    """Arranges offsets by [panel, row, column]. A long 1-D layout wraps, with a masked last row."""
+    if len(shape) == 1:
         width = min(offsets.size, max(_ROW_OF_1D, 1 << offsets.size.bit_length() // 2))
         table = np.ma.array(np.zeros(math.ceil(offsets.size / width) * width, np.int64), mask=True)
         table[: offsets.size] = offsets
         return table.reshape(1, -1, width)
-    rows, panels = size(layout[0]), offsets.size // size(layout.shape[:2])
+    rows, panels = library.size(shape[0]), offsets.size // library.size(shape[:2])
     tables = offsets.reshape(panels if panels <= _MOST_PANELS else 1, -1, rows)
     return np.ma.array(tables.transpose(0, 2, 1))
 
 
-def _draw(layout: Layout, dpi: float) -> Any:
-    tables = _tables(layout)
+def all_offsets(pairs: list[tuple[int, int]]) -> Any:
+    """Returns the offset of each index, given each extent with its stride, the fastest first."""
+    offsets = np.zeros(1, np.int64)
+    for extent, stride in pairs:
+        if extent > 1:
+            offsets = np.add.outer(np.arange(extent) * stride, offsets).ravel()
+    return offsets
+
+
+def draw(title: str, shape: tuple[Any, ...], offsets: Any, swizzled_bits: int, dpi: float) -> Any:
+    """`offsets` is an array by index, and `swizzled_bits` masks the bits that a swizzle changes."""
+    tables = _tables(shape, offsets)
     panels, rows, columns = tables.shape
     labelled = tables.size <= _MOST_LABELS and max(rows, columns) <= _LONGEST_LABELLED_SIDE
     if labelled:
@@ -72,51 +55,50 @@ def _draw(layout: Layout, dpi: float) -> Any:
     across = min(panels, max(1, round(math.sqrt(2 * panels * height / width))))
     down = math.ceil(panels / across)
 
-    title = str(layout)
     total = across * (width + 0.5) + (0.3 if labelled else 1.4)
     total = max(total, 3, min(len(title) / _LETTERS_PER_INCH + 0.2, 9))
     title = textwrap.fill(title, int(total * _LETTERS_PER_INCH))
     tall = down * (height + (0.7 if panels > 1 else 0.45)) + 0.45 + 0.18 * title.count("\n")
-    figure = new_figure((total, tall + 0.2 * bool(layout.swizzle)), dpi)
+    figure = new_figure((total, tall + 0.2 if swizzled_bits else tall), dpi)
     figure.suptitle(title, family="monospace", size=10)
 
-    shades, colours = _shades(layout, tables)
-    if layout.swizzle:
+    shades, colours = _shades(tables, swizzled_bits)
+    if swizzled_bits:
         figure.supxlabel("colour: the bits that the swizzle changes", size=8)
     for panel in range(panels):
         axes = figure.add_subplot(down, across, panel + 1)
         image = axes.imshow(shades[panel], aspect="auto", interpolation="nearest", **colours)
-        _frame(axes, layout, tables.shape, labelled)
+        _frame(axes, shape, tables.shape, labelled)
         if panels > 1:
-            place = np.unravel_index(panel, [size(mode) for mode in layout.shape[2:]], order="F")
+            place = np.unravel_index(panel, [library.size(mode) for mode in shape[2:]], order="F")
             axes.set_title(f"(_,_,{','.join(map(str, place))})", family="monospace", size=9)
         if labelled:
             axes.set_box_aspect(height / width)
             _label(axes, tables[panel], image.to_rgba(shades[panel]))
-    if not labelled and not layout.swizzle:
+    if not labelled and not swizzled_bits:
         figure.colorbar(image, ax=figure.axes, label="offset")
     return figure
 
 
-def _shades(layout: Layout, tables: Any) -> tuple[Any, dict[str, Any]]:
-    """What each cell's colour stands for, and imshow's arguments for that."""
-    if not layout.swizzle:
+def _shades(tables: Any, swizzled_bits: int) -> tuple[Any, dict[str, Any]]:
+    """Returns the number that colours each cell, and imshow's arguments for those numbers."""
+    if not swizzled_bits:
         return tables, {"cmap": "viridis", "vmin": tables.min(), "vmax": tables.max()}
-    changed = masks(layout.swizzle)[1]
-    shades = (tables & changed) // (changed & -changed)
-    if layout.swizzle.bits <= 3:
+    lowest_bit = swizzled_bits & -swizzled_bits
+    shades, largest = (tables & swizzled_bits) // lowest_bit, swizzled_bits // lowest_bit
+    if largest < 8:
         return shades, {"cmap": "Set2", "vmin": -0.5, "vmax": 7.5}
-    return shades, {"cmap": "turbo", "vmin": 0, "vmax": (1 << layout.swizzle.bits) - 1}
+    return shades, {"cmap": "turbo", "vmin": 0, "vmax": largest}
 
 
-def _frame(axes: Any, layout: Layout, counts: tuple[int, ...], labelled: bool) -> None:
+def _frame(axes: Any, shape: tuple[Any, ...], counts: tuple[int, ...], labelled: bool) -> None:
     """Numbers the rows and columns, and rules a line wherever a nested mode starts over."""
     panels, rows, columns = counts
-    if rank(layout) == 1:
-        nests = [1, layout.shape if rows == 1 else 1]
+    if len(shape) == 1:
+        nests = [1, shape if rows == 1 else 1]
         axes.yaxis.set_major_formatter(lambda row, _: f"{row * columns:.0f}" if rows > 1 else "")
     else:
-        nests = [layout.shape[0], layout.shape[1] if panels > 1 else layout.shape[1:]]
+        nests = [shape[0], shape[1] if panels > 1 else shape[1:]]
     axes.xaxis.tick_top()
     axes.tick_params(length=0, labelsize=7, colors="0.3")
     sides = [(axes.yaxis, axes.hlines, rows, columns), (axes.xaxis, axes.vlines, columns, rows)]
@@ -124,7 +106,7 @@ def _frame(axes: Any, layout: Layout, counts: tuple[int, ...], labelled: bool) -
         axis.set_ticks(range(0, count, 1 if labelled else 1 << (count // 9).bit_length()))
         if labelled:
             rule(np.arange(1, count) - 0.5, -0.5, length - 0.5, "white", linewidth=0.5)
-        periods = itertools.accumulate(leaves(modes(nest)), operator.mul)
+        periods = itertools.accumulate(library.flatten((nest,)), operator.mul)
         # Lines that are too close would hide the cells.
         shown = [n for n in dict.fromkeys(periods) if 1 < n < count <= n * (64 if labelled else 32)]
         for level, period in enumerate(shown[-3:]):

@@ -35,62 +35,62 @@ from jitcu.layout._make import compact, make_layout, make_ordered_layout
 
 @operation
 def logical_divide(layout: Layout, tiler: Tiler) -> Layout:
-    """Splits the layout, or with a tuple each mode, into (within a tile, which tile)."""
+    """Splits the layout, or each mode for a tuple of tilers, into (place in a tile, which tile)."""
     return by_mode(_divide, layout, tiler)
 
 
 @operation
 def zipped_divide(layout: Layout, tiler: Tiler) -> Layout:
-    """`logical_divide` as ((tile modes), (rest modes))."""
+    """Divides as `logical_divide` does, and groups the result as `((tile modes), (rest modes))`."""
     return _unzip(logical_divide(layout, tiler), tiler)
 
 
 @operation
 def tiled_divide(layout: Layout, tiler: Tiler) -> Layout:
-    """`logical_divide` as ((tile modes), rest modes...)."""
-    return _unpack(zipped_divide(layout, tiler), first=False)
+    """Divides as `logical_divide` does, and groups the result as `((tile modes), *rest modes)`."""
+    return _unpack(zipped_divide(layout, tiler), unpack_tile=False)
 
 
 @operation
 def flat_divide(layout: Layout, tiler: Tiler) -> Layout:
-    """`logical_divide` as (tile modes..., rest modes...)."""
-    return _unpack(zipped_divide(layout, tiler), first=True)
+    """Divides as `logical_divide` does, and orders the result as `(*tile modes, *rest modes)`."""
+    return _unpack(zipped_divide(layout, tiler), unpack_tile=True)
 
 
 @operation
 def logical_product(block: Layout, tiler: Tiler) -> Layout:
-    """Repeats the block, or with a tuple each mode, as (within a block, which block)."""
+    """Repeats the block, or each mode for a tuple of tilers, as (place in a block, which block)."""
     return by_mode(_multiply, block, tiler)
 
 
 @operation
 def zipped_product(block: Layout, tiler: Tiler) -> Layout:
-    """`logical_product` as ((block modes), (tiler modes))."""
+    """Repeats as `logical_product` does, and groups that as `((block modes), (tiler modes))`."""
     return _unzip(logical_product(block, tiler), tiler)
 
 
 @operation
 def tiled_product(block: Layout, tiler: Tiler) -> Layout:
-    """`logical_product` as ((block modes), tiler modes...)."""
-    return _unpack(zipped_product(block, tiler), first=False)
+    """Repeats as `logical_product` does, and groups that as `((block modes), *tiler modes)`."""
+    return _unpack(zipped_product(block, tiler), unpack_tile=False)
 
 
 @operation
 def flat_product(block: Layout, tiler: Tiler) -> Layout:
-    """`logical_product` as (block modes..., tiler modes...)."""
-    return _unpack(zipped_product(block, tiler), first=True)
+    """Repeats as `logical_product` does, and orders that as `(*block modes, *tiler modes)`."""
+    return _unpack(zipped_product(block, tiler), unpack_tile=True)
 
 
 @operation
 def blocked_product(block: Layout, tiler: Layout) -> Layout:
-    """Whole blocks side by side, arranged as the tiler is."""
+    """Places whole copies of the block side by side, arranged as the tiler is."""
     within, across = _factors(block, tiler)
     return swizzled(_zip(within, across), block.swizzle)
 
 
 @operation
 def raked_product(block: Layout, tiler: Layout) -> Layout:
-    """Interleaved blocks: the same element of each block, side by side."""
+    """Interleaves copies of the block, so that the same element of each lies side by side."""
     within, across = _factors(block, tiler)
     return swizzled(_zip(across, within), block.swizzle)
 
@@ -112,7 +112,7 @@ def tile_to_shape(block: Layout, shape: IntTuple, order: IntTuple = None) -> Lay
 
 @operation
 def make_fragment_like(layout: Layout) -> Layout:
-    """A compact layout for registers: mode 0 is fastest, and the others keep their order."""
+    """Returns a compact layout for registers: mode 0 is fastest, and the others keep their order."""
     if rank(checked(layout)) == 1:
         return make_layout(layout.shape)
     first = layout[0]
@@ -142,8 +142,8 @@ def _multiply(block: Layout, tiler: Tiler) -> Layout:
     if not swizzle:
         return join([block, across])
     # Those of the swizzle's bits that the tiler reaches move to where its offsets now lie.
-    field, between = 1 << swizzle.bits, 1 << abs(swizzle.shift) - swizzle.bits
-    low, high = 1 << swizzle.base, 1 << swizzle.base + abs(swizzle.shift)
+    field, between = 1 << swizzle.bits, 1 << (abs(swizzle.shift) - swizzle.bits)
+    low, high = 1 << swizzle.base, 1 << (swizzle.base + abs(swizzle.shift))
     fields = Layout((low, field, between, field, 1), (0, low, 0, high, 0))
     reached = composition(fields, plain)(size(plain) - 1)
     moved = swizzle_of(*(across(plain(reached & mask)) for mask in masks(swizzle)))
@@ -151,7 +151,7 @@ def _multiply(block: Layout, tiler: Tiler) -> Layout:
 
 
 def _unzip(layout: Layout, tiler: Tiler) -> Layout:
-    """From ((tile, rest), (tile, rest), other) to ((tile, tile), (rest, rest, other))."""
+    """Regroups ((tile, rest), (tile, rest), other) as ((tile, tile), (rest, rest, other))."""
     if not isinstance(tiler, tuple | list):
         if rank(layout) != 2:
             raise ValueError(
@@ -163,10 +163,10 @@ def _unzip(layout: Layout, tiler: Tiler) -> Layout:
     return swizzled(join([join(tiles), join([*rests, *parts[len(tiler) :]])]), layout.swizzle)
 
 
-def _unpack(layout: Layout, first: bool) -> Layout:
+def _unpack(layout: Layout, unpack_tile: bool) -> Layout:
     """Lifts the modes of mode 1, and of mode 0 if asked, to the top. A lone mode keeps its nesting."""
     tile, rest = split(layout)
-    tiles = split(tile) if first and rank(tile) > 1 else [tile]
+    tiles = split(tile) if unpack_tile and rank(tile) > 1 else [tile]
     return swizzled(join(tiles + (split(rest) if rank(rest) > 1 else [rest])), layout.swizzle)
 
 

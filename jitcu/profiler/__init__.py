@@ -1,4 +1,4 @@
-"""Timelines of what happens inside a kernel. See docs/timelines.md."""
+"""Records and shows timelines of what happens inside a kernel."""
 
 from jitcu.profiler._drop_in import EventType, decode_tag, export_to_perfetto_trace
 from jitcu.profiler._session import TraceSession

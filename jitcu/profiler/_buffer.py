@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from jitcu.profiler import _clocks
-from jitcu.profiler._events import Array, batches, joined, pair
+from jitcu.profiler._clocks import fit_clocks
+from jitcu.profiler._events import Array, Tracks, batches, joined, pair
 from jitcu.profiler._timeline import Timeline
 
 MAGIC = b"jitctrc1"
@@ -60,14 +60,14 @@ def records_at(slots: int) -> int:
     return SLOTS_AT + slots * SLOT.itemsize
 
 
-def header(slots: int, slot_records: int) -> Array:
+def new_header(slots: int, slot_records: int) -> Array:
     return np.array([(MAGIC, slots, slot_records, 0, 0, 0, 0)], HEADER).view(np.uint8)
 
 
-def decode(read: Callable[[int, int], Array], capacity: int, room: int) -> Timeline:
-    """`read(offset, size)` gives bytes of a buffer with `capacity` slots of `room` records."""
+def decode(read: Callable[[int, int], Array], capacity: int, max_records: int) -> Timeline:
+    """Decodes a buffer of `capacity` slots. `read(offset, size)` returns some of its bytes."""
     front = read(0, SLOTS_AT)
-    if not np.array_equal(front[:COUNTERS_AT], header(capacity, room)[:COUNTERS_AT]):
+    if not np.array_equal(front[:COUNTERS_AT], new_header(capacity, max_records)[:COUNTERS_AT]):
         raise ValueError(_DAMAGED)
     counters = front[: HEADER.itemsize].view(HEADER)[0]
     flushes, recorded = int(counters["tickets"]), int(counters["recorded"])
@@ -79,27 +79,31 @@ def decode(read: Callable[[int, int], Array], capacity: int, room: int) -> Timel
         return Timeline(joined([], 0), (), (), recorded, (note,))
     keys = ("last_clock", "first_ns", "warp", "owner", "sm")
     where = where[np.lexsort([slots[key][where] for key in keys])]
-    spoilt = _spoilt(slots[where])
-    where = where[~spoilt]
+    overwritten = _overwritten(slots[where])
+    where = where[~overwritten]
     slots = slots[where]
     counts = slots["kept"].astype(np.int64)
-    if counts.max() > room:
+    if counts.max() > max_records:
         raise ValueError(_DAMAGED)
 
-    records = read(records_at(capacity), used * room * RECORD_BYTES).view(np.int64).reshape(-1, 2)
+    records = (
+        read(records_at(capacity), used * max_records * RECORD_BYTES).view(np.int64).reshape(-1, 2)
+    )
     names, numbers, unnamed = _names(front)
     tracks, track = _tracks(slots)
-    lines = _clocks.fit(slots)
-    ends = lines.nanoseconds(np.arange(len(slots)), slots["last_clock"])
+    clocks = fit_clocks(slots)
+    ends = clocks.nanoseconds(np.arange(len(slots)), slots["last_clock"])
 
     def events_of(batch: slice) -> Array:
         own = counts[batch]
-        index = np.repeat(where[batch] * room - (np.cumsum(own) - own), own) + np.arange(own.sum())
+        index = np.repeat(where[batch] * max_records - (np.cumsum(own) - own), own) + np.arange(
+            own.sum()
+        )
         what, clock = records.take(index, axis=0).T
         mark = (what & 3).astype(np.int8)
         if what.min() < 0 or what.max() >> 2 > NAME_COUNT or mark.max() == 3:
             raise ValueError(_DAMAGED)
-        ns = lines.nanoseconds(np.repeat(np.arange(batch.start, batch.stop), own), clock)
+        ns = clocks.nanoseconds(np.repeat(np.arange(batch.start, batch.stop), own), clock)
         return pair(own, track[batch], ends[batch], mark, numbers[what >> 2], ns)
 
     events = joined(map(events_of, batches(counts)), int(counts.sum()))
@@ -107,10 +111,12 @@ def decode(read: Callable[[int, int], Array], capacity: int, room: int) -> Timel
     lost = max(recorded - int(counts.sum()), 0)
     notes = []
     if lost:
-        fixes = _remedies(slots, flushes, capacity, room) + _ONE_TRACER * bool(spoilt.any())
+        fixes = _remedies(slots, flushes, capacity, max_records)
+        if overwritten.any():
+            fixes += _ONE_TRACER
         notes.append(f"{lost:,} of {recorded:,} records were lost, and the newest kept.{fixes}")
     if partial := int(events["partial"].sum()):
-        notes.append(unmatched(partial))
+        notes.append(partial_spans_note(partial))
     if unnamed < len(names) and (events["name"] >= unnamed).any():
         notes.append(
             f"Some names are missing: a session holds {NAME_COUNT:,} of them, with "
@@ -118,39 +124,39 @@ def decode(read: Callable[[int, int], Array], capacity: int, room: int) -> Timel
         )
     else:
         names = names[:unnamed]
-    if lines.uncertainty > 0.05:
+    if clocks.uncertainty > 0.05:
         notes.append(
-            f"All times may be scaled wrongly by {lines.uncertainty:.0%}: the trace is too short "
+            f"All times may be scaled wrongly by {clocks.uncertainty:.0%}: the trace is too short "
             "for this GPU's timer to tell the clock's frequency. Record more launches."
         )
     return Timeline(events, names, tracks, lost, tuple(notes))
 
 
-def unmatched(count: int) -> str:
+def partial_spans_note(count: int) -> str:
     return (
         f"Spans that lack a start or an end: {count:,}. They are drawn to the edge of their track, "
         "marked as partial, and left out of the summary."
     )
 
 
-def _spoilt(slots: Array) -> Array:
-    """Of sorted slots, those whose ring a later tracer took. They end last, and have its start."""
-    spoilt = slots["sm"] != _THREAD
-    spoilt[0] = False
+def _overwritten(slots: Array) -> Array:
+    """Marks the sorted slots whose ring a later tracer reused. They share its start and end later."""
+    overwritten = slots["sm"] != _THREAD
+    overwritten[0] = False
     for key in ("sm", "owner", "warp", "first_clock", "first_ns"):
-        spoilt[1:] &= slots[key][1:] == slots[key][:-1]
-    return spoilt  # type: ignore[no-any-return]
+        overwritten[1:] &= slots[key][1:] == slots[key][:-1]
+    return overwritten  # type: ignore[no-any-return]
 
 
-def _remedies(slots: Array, flushes: int, capacity: int, room: int) -> str:
+def _remedies(slots: Array, flushes: int, capacity: int, max_records: int) -> str:
     text, most = "", int(slots["made"].max())
-    if flushes > capacity or most > room:
-        # Both, since the memory is their product.
+    if flushes > capacity or most > max_records:
+        # Both numbers are advised, since the memory needed is their product.
         text += f" To keep all, pass tracks={flushes}, records={most} to the TraceSession."
     if flushes > capacity:
         text += " Or reset() it between calls."
     # A thread's own ring grows with the session.
-    fixed = (slots["sm"] != _THREAD) | (slots["ring_size"] < room)
+    fixed = (slots["sm"] != _THREAD) | (slots["ring_size"] < max_records)
     if len(short := slots[fixed & (slots["made"] > slots["ring_size"])]):
         ring, made = short[short["made"].argmax()][["ring_size", "made"]].tolist()
         text += (
@@ -161,7 +167,7 @@ def _remedies(slots: Array, flushes: int, capacity: int, room: int) -> str:
 
 
 def _names(front: Array) -> tuple[tuple[str, ...], Array, int]:
-    """The names, each table entry's number among them, and the first that only stands in for one."""
+    """Returns the names, each table row's index into them, and the index of the placeholder."""
     table = front[HEADER.itemsize : TEXT_AT].view(NAME)
     text = front[TEXT_AT:SLOTS_AT].tobytes()
     # On a GPU, one text may be at several addresses.
@@ -176,15 +182,13 @@ def _names(front: Array) -> tuple[tuple[str, ...], Array, int]:
     return (*number, "(name lost)"), numbers, len(number)
 
 
-def _tracks(slots: Array) -> tuple[tuple[tuple[str, str], ...], Array]:
-    """The tracks' labels, and each sorted slot's track. A thread or warp may fill many slots."""
+def _tracks(slots: Array) -> tuple[Tracks, Array]:
+    """Returns the tracks' labels, and each sorted slot's track. A track may fill many slots."""
     places = np.stack([slots[key] for key in ("sm", "owner", "warp")], axis=1)
     new = np.ones(len(slots), bool)
     new[1:] = (places[1:] != places[:-1]).any(axis=1)
-    labels = (
-        ("CPU", f"thread {owner}")
-        if sm == _THREAD
-        else ("CPU" if sm == _EMULATED else f"SM {sm}", f"block {owner} warp {warp}")
-        for sm, owner, warp in places[new].tolist()
-    )
+    labels = []
+    for sm, owner, warp in places[new].tolist():
+        group = "CPU" if sm in (_THREAD, _EMULATED) else f"SM {sm}"
+        labels.append((group, f"thread {owner}" if sm == _THREAD else f"block {owner} warp {warp}"))
     return tuple(labels), np.cumsum(new) - 1

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jitcu.profiler._buffer import NOTHING_RECORDED, unmatched
+from jitcu.profiler._buffer import NOTHING_RECORDED, partial_spans_note
 from jitcu.profiler._events import Array, batches, joined, pair, stable_order
 from jitcu.profiler._timeline import Timeline, write
 
@@ -19,7 +19,7 @@ Names = Sequence[str] | Mapping[int, str]
 
 
 class EventType(enum.Enum):
-    """The last member of what decode_tag returns."""
+    """The type of an event, which `decode_tag` returns last: a begin, an end or an instant."""
 
     kBegin = 0
     kEnd = 1
@@ -27,7 +27,7 @@ class EventType(enum.Enum):
 
 
 def decode_tag(tag: int, num_blocks: int, num_groups: int) -> tuple[int, int, int, int]:
-    """The block, group, event id and type in the low half of a buffer's word."""
+    """Returns the block, group, event id and type that the low 32 bits of a buffer's word hold."""
     track, rest = divmod(tag, 1 << 12)
     return (*divmod(track, num_groups), *divmod(rest, 4))
 
@@ -35,9 +35,10 @@ def decode_tag(tag: int, num_blocks: int, num_groups: int) -> tuple[int, int, in
 def export_to_perfetto_trace(
     profiler_buffer: Any, event_names: Names, file_name: str | os.PathLike[str]
 ) -> None:
-    """Writes the events of jitcu/profiler.h, with `event_names[id]` as their names.
+    """Writes the events that `jitcu/profiler.h` left in a torch, CuPy or NumPy array to a file.
 
-    The file is Chrome JSON for .json, a picture for .png and the like, else Perfetto's protobuf.
+    Each event is named `event_names[id]`. The suffix of `file_name` chooses the format, as in
+    `Timeline.write_trace`. It raises `ValueError` if the array holds something else.
     """
     write(decode(profiler_buffer, event_names), file_name)
 
@@ -51,11 +52,11 @@ def decode(buffer: Any, event_names: Names) -> Timeline:
     if not body.any():
         return Timeline(joined([], 0), (), (), 0, (f"{NOTHING_RECORDED}.",))
     if not 0 < stride < _PERIOD:
-        raise _foreign(f"its first word counts {blocks} blocks of {groups} groups")
+        raise _not_a_trace(f"its first word counts {blocks} blocks of {groups} groups")
 
     body, owners, counts = _by_group(body, stride)
     starts = np.cumsum(counts) - counts
-    firsts = _on_one_line((body[starts] >> np.uint64(32)).astype(np.int64))
+    firsts = _unwrap_starts((body[starts] >> np.uint64(32)).astype(np.int64))
 
     def events_of(batch: slice) -> Array:
         own, offset = counts[batch], starts[batch.start]
@@ -65,7 +66,7 @@ def decode(buffer: Any, event_names: Names) -> Timeline:
     events = joined(map(events_of, batches(counts)), len(body))
     names, notes = _name_events(events, event_names)
     if partial := int(events["partial"].sum()):
-        notes.append(unmatched(partial))
+        notes.append(partial_spans_note(partial))
     if len(starts) > 1 and (events["start_ns"] + events["duration_ns"]).max() >= _PERIOD // 2:
         notes.append(
             "The trace is longer than half of the timer's 4.29 s period. Durations are exact, but a "
@@ -77,7 +78,7 @@ def decode(buffer: Any, event_names: Names) -> Timeline:
     return Timeline(events, names, labels, 0, tuple(notes))
 
 
-def _foreign(reason: str) -> ValueError:
+def _not_a_trace(reason: str) -> ValueError:
     return ValueError(
         f"This is not a buffer of jitcu/profiler.h: {reason}. Zero it before each launch, and call "
         "context_init in block 0 too, with group_idx below num_groups."
@@ -102,7 +103,7 @@ def _words(buffer: Any) -> Array:
 
 
 def _by_group(body: Array, stride: int) -> tuple[Array, Array, Array]:
-    """The written words in the order of their groups; those groups; and the count of each."""
+    """Returns the written words sorted by group, those groups, and the count of words in each."""
     width, rows = min(stride, len(body)), -(-len(body) // stride)
     if rows * width > len(body):
         body = np.concatenate([body, np.zeros(rows * width - len(body), np.uint64)])
@@ -112,7 +113,7 @@ def _by_group(body: Array, stride: int) -> tuple[Array, Array, Array]:
     for batch in batches(np.full(width, rows)):
         columns = np.ascontiguousarray(table[:, batch].T)
         written = columns != 0
-        if batch.start == 0:  # its event 0, begun just as the timer came round, is a word of zeros
+        if batch.start == 0:  # in group 0, a begin of event 0 at time 0 is a word of zeros
             written[0, :-1] |= written[0, 1:] & (columns[0, 1:] & np.uint64(0xFFFFF000) == 0)
         found = columns[written]
         tag, place = found.astype(np.uint32), batch.start + written.nonzero()[0]
@@ -125,11 +126,13 @@ def _by_group(body: Array, stride: int) -> tuple[Array, Array, Array]:
 
 
 def _by_tag(body: Array, stride: int) -> tuple[Array, Array, Array]:
-    """For words that other code has put in places of its own."""
+    """Does the same by the tags, for words that other code has put in places of its own."""
     words = body[body != 0]
     owners = words.astype(np.uint32) >> 12
     if owners.max() >= stride:
-        raise _foreign(f"it has events of groups beyond the {stride} that its first word counts")
+        raise _not_a_trace(
+            f"it has events of groups beyond the {stride} that its first word counts"
+        )
     order = stable_order(owners)
     return words[order], *_runs(owners[order])
 
@@ -139,7 +142,7 @@ def _runs(owners: Array) -> tuple[Array, Array]:
     return owners[starts], np.diff(starts, append=len(owners))
 
 
-def _on_one_line(firsts: Array) -> Array:
+def _unwrap_starts(firsts: Array) -> Array:
     """Unwraps the groups' first readings. The trace began after the widest gap between them."""
     ordered = np.sort(firsts)
     gaps = np.diff(ordered, prepend=ordered[-1] - _PERIOD)
@@ -147,7 +150,7 @@ def _on_one_line(firsts: Array) -> Array:
 
 
 def _unpack(words: Array, counts: Array, firsts: Array) -> tuple[Array, Array, Array]:
-    """The types, ids and unwrapped times in some whole groups' words."""
+    """Returns the types, ids and unwrapped times in the words of some whole groups."""
     tag, timer = words.view(np.uint32).reshape(-1, 2).T
     mark = (tag & 3).astype(np.int8)
     steps = np.diff(timer, prepend=timer[:1]).astype(np.int64)  # as uint32, so modulo the period
@@ -155,7 +158,7 @@ def _unpack(words: Array, counts: Array, firsts: Array) -> tuple[Array, Array, A
     mark[paused] = tag[paused] >> 12 & 3
     rounds = (tag[paused] >> 14).astype(np.int64)
     if mark.max() == _AFTER_A_PAUSE or not rounds.all():
-        raise _foreign("it has an event of no known type")
+        raise _not_a_trace("it has an event of no known type")
     steps[paused] += rounds * _PERIOD
     ns = np.cumsum(steps)
     ns += np.repeat(firsts - ns[np.cumsum(counts) - counts], counts)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+Tracks = tuple[tuple[str, str], ...]  # each track's group and label
 
 ENTER, EXIT, INSTANT = range(3)
 EVENT = np.dtype(
@@ -41,14 +42,14 @@ def stable_order(keys: Array) -> Array:
 
 
 def batches(counts: Array) -> Iterator[slice]:
-    """Runs of whole tracks, given the number of records in each."""
+    """Splits the tracks into slices of about _BATCH records, given the count in each track."""
     batch = (np.cumsum(counts) - counts) // _BATCH
     edges = np.flatnonzero(np.diff(batch, prepend=-1, append=-1)).tolist()
     return map(slice, edges, edges[1:])
 
 
 def pair(counts: Array, tracks: Array, ends: Array, mark: Array, name: Array, ns: Array) -> Array:
-    """The events of some runs of records, each in the order of time.
+    """Turns runs of records, each in the order of time, into events.
 
     Run i has counts[i] records, lies on tracks[i] and ends at ends[i]. An exit closes its run's
     latest open enter of that name. A span that lacks one of them reaches to the run's edge.
@@ -88,22 +89,19 @@ def pair(counts: Array, tracks: Array, ends: Array, mark: Array, name: Array, ns
 
 
 def joined(parts: Iterable[Array], most: int) -> Array:
-    """One array of up to `most` events, whose times start at 0."""
+    """Concatenates at most `most` events, and shifts their times to start at 0."""
     # Each part is dropped once it is copied, and pages that are never written cost nothing.
     events, count, origin = np.empty(most, EVENT), 0, np.iinfo(np.int64).max
     for part in parts:
-        events[count : count + len(part)].view(np.uint8)[:] = part.view(np.uint8)  # not by field
+        events[count : count + len(part)].view(np.uint8)[:] = part.view(np.uint8)  # one memcpy
         count, origin = count + len(part), min(origin, part["start_ns"].min())
     events.resize(count, refcheck=False)
     events["start_ns"] -= origin
     return events
 
 
-Placed = tuple[int, int, int, int, int, int, bool, bool]
-
-
-def placed(events: Array) -> Iterator[Placed]:
-    """(track, lane, depth, name, start, end, instant, partial), by track and then by time.
+def placed(events: Array) -> Iterator[tuple[int, int, int, int, int, int, bool, bool]]:
+    """Yields (track, lane, depth, name, start, end, instant, partial), by track and time.
 
     Viewers draw only spans that nest, so one that crosses another goes to a further lane.
     """
@@ -123,7 +121,8 @@ def placed(events: Array) -> Iterator[Placed]:
                     break
                 lane += 1
             else:
-                lanes.append(stack := [])
+                stack = []
+                lanes.append(stack)
             yield track, lane, len(stack), name, start, end, instant, partial
             stack.append(end)
 
@@ -133,5 +132,5 @@ def lane_label(track: str, lane: int) -> str:
 
 
 def printable(name: str) -> str:
-    """For a table or a legend, where a name must stay on its line."""
+    """Escapes control characters, so that a name stays on its line in a table or a legend."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in name)

@@ -5,11 +5,22 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jitcu._text import format_duration, format_table
 from jitcu.profiler._events import Array, printable, stable_order
 
 
 class ScopeTimes(NamedTuple):
-    """Of a name's whole spans on all tracks. For a name with only instants, those are counted."""
+    """The durations of one name's complete spans on all tracks, in nanoseconds.
+
+    Attributes:
+        calls: The number of spans. If the name has only instants, it counts those and times are 0.
+        total_ns: The sum of the durations.
+        min_ns: The shortest duration.
+        p50_ns: The median.
+        p90_ns: The 90th percentile.
+        p99_ns: The 99th percentile.
+        max_ns: The longest duration.
+    """
 
     calls: int
     total_ns: int
@@ -21,7 +32,10 @@ class ScopeTimes(NamedTuple):
 
 
 class Summary(Mapping[str, ScopeTimes]):
-    """ScopeTimes by name, the largest total first. It prints as a table, followed by its notes."""
+    """A mapping from each name to its `ScopeTimes`, largest total first, that prints as a table.
+
+    Its attributes `lost` and `notes` are those of the `Timeline`. The notes follow the table.
+    """
 
     def __init__(self, scopes: Mapping[str, ScopeTimes], lost: int, notes: Sequence[str]) -> None:
         self._scopes = dict(sorted(scopes.items(), key=lambda item: (-item[1].total_ns, item[0])))
@@ -37,26 +51,12 @@ class Summary(Mapping[str, ScopeTimes]):
         return len(self._scopes)
 
     def __repr__(self) -> str:
-        rows: list[tuple[str, ...]] = [("count", "total", "min", "p50", "p90", "p99", "max")]
-        rows += [(f"{times.calls:,}", *map(_duration, times[1:])) for times in self.values()]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         # Names come last, where their lengths disturb no column.
-        lines = [
-            "  ".join([*map(str.rjust, row, widths), printable(name)])
-            for row, name in zip(rows, ["scope", *self], strict=True)
-        ]
-        return "\n".join([*(lines if self else []), *self.notes])
-
-
-def time_unit(ns: float) -> tuple[str, int]:
-    units = (("s", 10**9), ("ms", 10**6), ("us", 10**3))
-    return next((unit for unit in units if ns >= unit[1] * 0.9995), ("ns", 1))
-
-
-def _duration(ns: float) -> str:
-    unit, size = time_unit(ns)
-    decimals = 0 if size == 1 else (ns < 99.95 * size) + (ns < 9.995 * size)
-    return f"{ns / size:.{decimals}f} {unit}"
+        rows = [["count", "total", "min", "p50", "p90", "p99", "max", "scope"]]
+        for name, times in self.items():
+            rows.append([f"{times.calls:,}", *map(format_duration, times[1:]), printable(name)])
+        table = [format_table(rows, right=range(7))] if self else []
+        return "\n".join([*table, *self.notes])
 
 
 def summarize(events: Array, names: Sequence[str], lost: int, notes: Sequence[str]) -> Summary:

@@ -2,19 +2,18 @@
 
 import itertools
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from jitcu.profiler._events import lane_label, placed
-
-if TYPE_CHECKING:
-    from jitcu.profiler._timeline import Timeline
+from jitcu.profiler._events import Array, Tracks, lane_label, placed
 
 
-def write_chrome(timeline: "Timeline", path: str) -> None:
-    about = json.dumps({"lost_records": timeline.lost, "notes": timeline.notes})
-    lines = _chrome_events(timeline)
+def write_chrome(
+    path: str, events: Array, names: Sequence[str], tracks: Tracks, lost: int, notes: Sequence[str]
+) -> None:
+    about = json.dumps({"lost_records": lost, "notes": notes})
+    lines = _chrome_events(events, names, tracks)
     with open(path, "w", encoding="ascii") as file:
         file.write(f'{{"displayTimeUnit":"ns","otherData":{about},"traceEvents":[\n')
         separator = ""
@@ -24,24 +23,25 @@ def write_chrome(timeline: "Timeline", path: str) -> None:
         file.write("\n]}\n")
 
 
-def _chrome_events(timeline: "Timeline") -> Iterator[str]:
-    names = [json.dumps(name) for name in timeline.names]
+def _chrome_events(events: Array, names: Sequence[str], tracks: Tracks) -> Iterator[str]:
+    quoted = [json.dumps(name) for name in names]
     # A viewer takes a thread whose id is its process's for the main one, so the two share a count.
     ids = itertools.count(1)
     groups: dict[str, int] = {}
-    for track, events in itertools.groupby(placed(timeline.events), itemgetter(0)):
-        group, label = timeline.tracks[track]
+    for track, own in itertools.groupby(placed(events), itemgetter(0)):
+        group, label = tracks[track]
         if group not in groups:
             groups[group] = next(ids)
             yield from _metadata("process", f'"pid":{groups[group]}', group, groups[group])
         rows: list[str] = []
-        for _, lane, _, name, start, end, instant, partial in events:
+        for _, lane, _, name, start, end, instant, partial in own:
             if lane == len(rows):
-                rows.append(f'"pid":{groups[group]},"tid":{(thread := next(ids))}')
+                thread = next(ids)
+                rows.append(f'"pid":{groups[group]},"tid":{thread}')
                 yield from _metadata("thread", rows[lane], lane_label(label, lane), thread)
             shape = '"i","s":"t"' if instant else f'"X","dur":{(end - start) / 1e3:.3f}'
             more = ',"args":{"partial":true}' if partial else ""
-            yield f'{{"name":{names[name]},{rows[lane]},"ts":{start / 1e3:.3f},"ph":{shape}{more}}}'
+            yield f'{{"name":{quoted[name]},{rows[lane]},"ts":{start / 1e3:.3f},"ph":{shape}{more}}}'
 
 
 def _metadata(kind: str, ids: str, name: str, position: int) -> Iterator[str]:
@@ -49,39 +49,41 @@ def _metadata(kind: str, ids: str, name: str, position: int) -> Iterator[str]:
     yield f'{{"name":"{kind}_sort_index","ph":"M",{ids},"args":{{"sort_index":{position}}}}}'
 
 
-def write_perfetto(timeline: "Timeline", path: str) -> None:
+def write_perfetto(
+    path: str, events: Array, names: Sequence[str], tracks: Tracks, notes: Sequence[str]
+) -> None:
     try:
         from tg4perfetto import TraceGenerator
-    except (ImportError, TypeError) as error:  # the latter if its protos clash with those loaded
+    except (ImportError, TypeError) as error:  # TypeError: its protos clash with loaded ones
         raise ImportError(
             f"Cannot write {path} as a Perfetto protobuf: tg4perfetto does not import ({error}). "
             "Either end the file's name in .json, which needs no package and opens in the same "
-            'viewer, or install protoc and then run pip install ".[profiler]" in jitcu\'s clone.'
+            "viewer, or install protoc and then run `pip install tg4perfetto`."
         ) from error
-    open(path, "wb").close()  # where tg4perfetto fails to, its finalizer fails as well
+    open(path, "wb").close()  # if tg4perfetto cannot open it, its finalizer raises too
     trace = TraceGenerator(path)
     groups: dict[str, Any] = {}
-    for track, events in itertools.groupby(placed(timeline.events), itemgetter(0)):
-        group, label = timeline.tracks[track]
+    for track, own in itertools.groupby(placed(events), itemgetter(0)):
+        group, label = tracks[track]
         if group not in groups:
             groups[group] = trace.create_group(group)
         lanes: list[tuple[Any, list[int]]] = []
-        for _, lane, depth, name, start, end, instant, partial in events:
+        for _, lane, depth, name, start, end, instant, partial in own:
             if lane == len(lanes):
                 lanes.append((groups[group].create_track(lane_label(label, lane)), []))
             row, ends = lanes[lane]
             while len(ends) > depth:
                 row.close(ends.pop())
             if instant:
-                row.instant(start, timeline.names[name])
+                row.instant(start, names[name])
             else:
-                row.open(start, timeline.names[name], {"partial": True} if partial else None)
+                row.open(start, names[name], {"partial": True} if partial else None)
                 ends.append(end)
         for row, ends in lanes:
             while ends:
                 row.close(ends.pop())
-    if timeline.notes:
-        notes = trace.create_group("notes")
-        for note in timeline.notes:
-            notes.instant(0, note)
+    if notes:
+        group_of_notes = trace.create_group("notes")
+        for note in notes:
+            group_of_notes.instant(0, note)
     trace.flush()

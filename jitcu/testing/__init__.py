@@ -2,30 +2,39 @@
 
 # Every pytest run on the machine imports this package, so it loads nothing that it can put off.
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import jitcu
+if TYPE_CHECKING:
+    from jitcu_core._call import Kernels, Library
 
 __all__ = ["BackendUnderTest"]
 
 
 @dataclass(frozen=True)
 class BackendUnderTest:
-    """What the `jitcu_backend` fixture gives."""
+    """The value of the `jitcu_backend` fixture.
+
+    Attributes:
+        name: The backend's name.
+        device: Its device for torch, as in `torch.ones(3, device=jitcu_backend.device)`.
+    """
 
     name: str
-    device: str  # for torch, as in `torch.ones(3, device=...)`
+    device: str
 
-    def load_ops(self, *args: Any, **kwargs: Any) -> "jitcu.Library":
-        """`jitcu.load_ops` for this backend."""
-        return jitcu.load_ops(*args, backend=self.name, **kwargs)
+    def load_ops(self, *args: Any, **kwargs: Any) -> "Library":
+        """Calls `jitcu.load_ops` with this backend."""
+        from jitcu._loaders import load_ops
 
-    def load_kernels(self, *args: Any, **kwargs: Any) -> "jitcu.Library":
-        """`jitcu.load_kernels` for this backend. If it offers none, the test is skipped."""
+        return load_ops(*args, backend=self.name, **kwargs)
+
+    def load_kernels(self, *args: Any, **kwargs: Any) -> "Kernels":
+        """Calls `jitcu.load_kernels` with this backend, or skips the test if it has no kernels."""
         import pytest
 
+        from jitcu._loaders import load_kernels
         from jitcu_core._interface import get_registry
 
         if get_registry().backend(self.name).launcher is None:
             pytest.skip(f"the {self.name} backend does not offer load_kernels")
-        return jitcu.load_kernels(*args, backend=self.name, **kwargs)
+        return load_kernels(*args, backend=self.name, **kwargs)

@@ -4,11 +4,13 @@ from collections import Counter, defaultdict
 
 import pytest
 
+from jitcu._text import format_table
+
 # A test's phases may end differently; the later of these stands for it.
 _OUTCOMES = ("passed", "xpassed", "xfailed", "skipped", "failed")
 
 
-class Summary:
+class BackendTable:
     def __init__(self) -> None:
         # By test function, then backend, then test ID.
         self.results: dict[str, dict[str, dict[str, str]]] = defaultdict(lambda: defaultdict(dict))
@@ -39,13 +41,12 @@ class Summary:
             for backend in backends:
                 counts = Counter(cells.get(backend, {}).values())
                 totals[backend] += counts
-                rows[-1].append(next(iter(counts)) if counts.total() == 1 else _tally(counts))
+                tally = _tally(counts)
+                rows[-1].append(tally.removeprefix("1 ") if counts.total() == 1 else tally)
         rows.append(["total", *map(_tally, totals.values())])
 
         terminalreporter.section("jitcu: tests by backend")
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        for row in rows:
-            line = "  ".join(map(str.ljust, row, widths)).rstrip()
+        for row, line in zip(rows, format_table(rows).split("\n"), strict=True):
             failed = any("failed" in cell.replace(",", " ").split() for cell in row[1:])
             terminalreporter.line(line, red=failed)
         for backend, reason in sorted(self.unusable.items()):

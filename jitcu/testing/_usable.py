@@ -10,8 +10,11 @@ from jitcu_core._load import prepare
 
 def usable(name: str, needs_device: bool) -> Status:
     checks = (_can_run, _can_build, _torch_has_device) if needs_device else (_can_build,)
-    statuses = (guarded(functools.partial(check, name)) for check in checks)
-    return next((status for status in statuses if not status), Status(True))
+    for check in checks:
+        status = guarded(functools.partial(check, name))
+        if not status:
+            return status
+    return Status(True)
 
 
 def _can_run(name: str) -> Status:

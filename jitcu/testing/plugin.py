@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import pytest
 
 from jitcu.testing import BackendUnderTest
-from jitcu.testing._summary import Summary
+from jitcu.testing._summary import BackendTable
 
 __all__: list[str] = []
 
@@ -38,7 +38,7 @@ def pytest_configure(config: pytest.Config) -> None:
         f"{_MARKER}(*names, exclude=(), needs_device=True): the backends on which a test that "
         f"takes {_FIXTURE} runs",
     )
-    config.pluginmanager.register(Summary(), "jitcu-summary")
+    config.pluginmanager.register(BackendTable(), "jitcu-summary")
 
 
 # Late, so that a conftest.py has had its chance to call register_plugin.

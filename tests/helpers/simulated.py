@@ -8,7 +8,6 @@ import torch
 from plugin_support import fresh_registry, plugin
 
 import jitcu_core
-from jitcu._measuring import devices
 from jitcu_core import Backend, Device, JitcuError, Status
 
 US = 1e-6
@@ -96,5 +95,5 @@ def sim(monkeypatch, cache):
             return backend.flush()
         return real(*args, **kwargs)
 
-    monkeypatch.setattr(devices.torch, "sum", summing)
+    monkeypatch.setattr(torch, "sum", summing)
     return backend

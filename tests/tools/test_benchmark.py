@@ -14,6 +14,7 @@ from support import OPS, cpu
 import jitcu
 from jitcu._measuring.arguments import Arguments, place_of
 from jitcu.benchmark import Measurement, benchmark, compare, measure
+from jitcu_core._interface import get_registry
 
 QUICK = {"seconds": 0}
 SIM = {"backend": "sim", **QUICK}
@@ -283,7 +284,7 @@ def test_nothing_is_timed_during_a_capture(sim):
 
 @pytest.fixture
 def only_sim(sim, monkeypatch):
-    monkeypatch.delitem(jitcu._backends.get_registry().backends, "cuda")
+    monkeypatch.delitem(get_registry().backends, "cuda")
     return sim
 
 

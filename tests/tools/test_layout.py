@@ -185,9 +185,9 @@ def test_any_object_can_name_a_type_in_defines():
 
 
 @pytest.mark.parametrize(
-    ("package", "extra"), [("tensor_layouts", "layout"), ("matplotlib", "plot")]
+    ("package", "advice"), [("tensor_layouts", '"tensor-layouts>='), ("matplotlib", "matplotlib")]
 )
-def test_a_missing_package_names_its_extra(package, extra):
+def test_a_missing_package_is_named(package, advice):
     code = """
         import inspect, sys
         sys.modules[sys.argv[1]] = None
@@ -198,7 +198,7 @@ def test_a_missing_package_names_its_extra(package, extra):
         except ImportError as error:
             print(error)
     """
-    assert f'pip install ".[{extra}]"' in run_python(code, package)
+    assert f"pip install {advice}" in run_python(code, package)
 
 
 class TestPictures:

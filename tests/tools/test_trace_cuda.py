@@ -13,7 +13,7 @@ from timelines import AWKWARD, ON, read_chrome, spans_of
 
 import jitcu
 from jitcu.profiler import TraceSession, export_to_perfetto_trace
-from jitcu_core._interface.registry import get_registry
+from jitcu_core._interface import get_registry
 
 pytestmark = pytest.mark.usefixtures("nvrtc")
 both = pytest.mark.parametrize("toolchain", ["nvrtc", pytest.param("nvcc", marks=pytest.mark.nvcc)])

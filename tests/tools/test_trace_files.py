@@ -257,8 +257,8 @@ def test_both_files_agree_on_names_overlaps_and_losses(tmp_path):
 @pytest.mark.parametrize(
     ("module", "name", "routes"),
     [
-        ("tg4perfetto", "t.perfetto", r'\.json.*protoc.*pip install "\.\[profiler\]"'),
-        ("matplotlib", "t.png", r'pip install "\.\[plot\]"'),
+        ("tg4perfetto", "t.perfetto", r"\.json.*protoc.*pip install tg4perfetto"),
+        ("matplotlib", "t.png", "pip install matplotlib"),
     ],
 )
 def test_a_missing_extra_is_named(module, name, routes, tmp_path, monkeypatch):
@@ -284,10 +284,10 @@ def test_the_summary():
     summary = timeline_of(spans, notes=("A note.",)).summary()
     assert summary["load"] == (101, 50_500, 0, 500, 900, 990, 1000)
     assert str(summary).splitlines() == [
-        "count    total     min     p50     p90     p99      max  scope",
-        "    1   1.00 s  1.00 s  1.00 s  1.00 s  1.00 s   1.00 s  all",
-        "  101  50.5 us    0 ns  500 ns  900 ns  990 ns  1.00 us  load",
-        "    2     0 ns    0 ns    0 ns    0 ns    0 ns     0 ns  a\\nb",
+        "count    total   min     p50     p90     p99   max  scope",
+        "    1      1 s   1 s     1 s     1 s     1 s   1 s  all",
+        "  101  50.5 us  0 ns  500 ns  900 ns  990 ns  1 us  load",
+        "    2     0 ns  0 ns    0 ns    0 ns    0 ns  0 ns  a\\nb",
         "A note.",
     ]
 

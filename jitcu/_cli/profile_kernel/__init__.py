@@ -13,34 +13,29 @@ from jitcu_core._interface import flag_list
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    def add(name: str, metavar: str, text: str) -> None:
+    for name, metavar, text in (
+        ("filepath", "SCRIPT", "the script to run"),
+        ("output-filename", "NAME", "keep the report as NAME.ncu-rep; default: the script's stem"),
+        ("report", "FILE", "read this saved report, and run nothing"),
+        ("ncu-path", "PATH", "ncu, or its folder"),
+        ("exe-path", "PROGRAM", "what runs the script (default: this Python), or a program to run"),
+        ("ncu-args", "TEXT", "more options for the run, as in --ncu-args='--set full'"),
+    ):
         spellings = dict.fromkeys([name, name.replace("-", "_")])
         parser.add_argument(*(f"--{word}" for word in spellings), metavar=metavar, help=text)
-
-    add("filepath", "SCRIPT", "the script to run")
-    add("output-filename", "NAME", "keep the report as NAME.ncu-rep; default: the script's stem")
-    add("report", "FILE", "read this saved report, and run nothing")
-    add("ncu-path", "PATH", "ncu, or its folder")
-    add("exe-path", "PROGRAM", "what runs the script (default: this Python), or a program to run")
-    add("ncu-args", "TEXT", "more options for the run, as in --ncu-args='--set full'")
-    more = parser.add_argument
-    more("--filter", action="append", choices=PARTS, help="show only this; may be repeated")
-    more(
-        "--kernel",
-        action="append",
-        default=[],
-        metavar="TEXT",
-        help="only kernels with this in their name; may be repeated",
-    )
-    more(
-        "--launch",
-        type=lambda text: text if text == "all" else str(_positive(text)),
-        metavar="N|all",
-        help="which launch of each kernel; default: the first, or all that a saved report has",
-    )
-    more("--top", type=_positive, default=5, metavar="N", help="lines in a table; default: 5")
-    more("arguments", nargs="*", metavar="ARGUMENT", help="for the script, after --")
+    add = parser.add_argument
+    add("--filter", action="append", choices=PARTS, help="show only this; may be repeated")
+    text = "only kernels with this in their name; may be repeated"
+    add("--kernel", action="append", default=[], metavar="TEXT", help=text)
+    text = "which launch of each kernel; default: the first, or all that a saved report has"
+    add("--launch", type=_launch, metavar="N|all", help=text)
+    add("--top", type=_positive, default=5, metavar="N", help="lines in a table; default: 5")
+    add("arguments", nargs="*", metavar="ARGUMENT", help="for the script, after --")
     parser.set_defaults(run=_run)
+
+
+def _launch(text: str) -> str:
+    return text if text == "all" else str(_positive(text))
 
 
 def _positive(text: str) -> int:
@@ -63,18 +58,14 @@ def _run(args: argparse.Namespace) -> None:
         ncu = find_ncu(args.ncu_path)
         chosen = selection(args.kernel, args.launch or "all")
         launches = read_report(ncu, report, chosen)
+        if not launches and chosen:
+            raise JitcuError(f"{report} holds no such launch. Check --kernel and --launch.")
         if not launches:
-            fix = "Check --kernel and --launch." if chosen else "Profile the script again."
-            raise JitcuError(f"{report} holds no {'such ' * bool(chosen)}launch. {fix}")
+            raise JitcuError(f"{report} holds no launch. Profile the script again.")
     else:
         command, report = _command(args), _destination(args)
-        launches = profile(
-            find_ncu(args.ncu_path),
-            command,
-            report,
-            selection(args.kernel, args.launch or "1"),
-            flag_list("--ncu-args", args.ncu_args),
-        )
+        ncu, chosen = find_ncu(args.ncu_path), selection(args.kernel, args.launch or "1")
+        launches = profile(ncu, command, report, chosen, flag_list("--ncu-args", args.ncu_args))
     show(launches, args.filter or PARTS, args.top)
 
 
@@ -109,5 +100,5 @@ def _destination(args: argparse.Namespace) -> Path:
 
 
 def _absolute(name: str) -> Path:
-    """So that neither ncu nor Python takes a leading - or @ for an option."""
+    """Makes a path absolute, so that neither ncu nor Python reads a leading - or @ as an option."""
     return Path(os.path.expanduser(name)).absolute()

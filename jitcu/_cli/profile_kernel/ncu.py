@@ -1,7 +1,7 @@
 """Finds ncu, and has it print a report's pages.
 
-The program reads reports, not its Python module: the module may be missing or lack the rules'
-results, and it takes a truncated report for an empty one.
+Reports are read with the ncu program. Its Python module may be missing or lack the rules' results,
+and it takes a truncated report for an empty one.
 """
 
 import glob
@@ -35,7 +35,7 @@ class Ncu(NamedTuple):
 
 def find_ncu(given: str | None) -> Ncu:
     tried = []
-    for origin, name in _places(given):
+    for origin, name in _candidates(given):
         programs = find_programs(name) if name else []
         for program in programs:
             if version := _version(program):
@@ -51,7 +51,7 @@ def find_ncu(given: str | None) -> Ncu:
     )
 
 
-def _places(given: str | None) -> Iterator[tuple[str, str]]:
+def _candidates(given: str | None) -> Iterator[tuple[str, str]]:
     if given:
         given = os.path.expanduser(given)
         for tail in ("/ncu", "/bin/ncu") if os.path.isdir(given) else ("",):
@@ -59,7 +59,7 @@ def _places(given: str | None) -> Iterator[tuple[str, str]]:
         return
     for variable in ("CUDA_HOME", "CUDA_PATH"):
         root = os.environ.get(variable, "")
-        yield variable, root and f"{root}/bin/ncu"
+        yield variable, f"{root}/bin/ncu" if root else ""
     yield "PATH", "ncu"
     for prefix in dict.fromkeys(filter(None, [os.environ.get("CONDA_PREFIX"), sys.prefix])):
         yield "conda or Python prefix", f"{prefix}/bin/ncu"
@@ -71,13 +71,14 @@ def _places(given: str | None) -> Iterator[tuple[str, str]]:
 
 def _version(program: str) -> str | None:
     try:
-        found = re.search(r"Nsight Compute.*?Version (\S+)", _ask(program, "--version")[1], re.S)
+        _, output = _run_program(program, "--version")
     except OSError:
         return None
+    found = re.search(r"Nsight Compute.*?Version (\S+)", output, re.S)
     return found[1] if found else None
 
 
-def _ask(*command: str) -> tuple[int, str]:
+def _run_program(*command: str) -> tuple[int, str]:
     done = subprocess.run(
         command,
         stdin=subprocess.DEVNULL,
@@ -88,18 +89,18 @@ def _ask(*command: str) -> tuple[int, str]:
 
 
 def selection(kernels: Sequence[str], launch: str) -> list[str]:
-    """The options that choose launches, for a run or for a saved report."""
+    """Returns the ncu options that choose launches, for a run or for a saved report."""
     if not kernels and launch == "all":
         return []
-    # As codes, a name's characters are neither a pattern nor the colons that split --kernel-id.
-    pattern = "|".join(re.sub(r"[^\w\x80-\U0010ffff]", _as_code, text) for text in kernels)
+    # Hex escapes keep punctuation from acting as a pattern, or as the colons that split --kernel-id.
+    pattern = "|".join(re.sub(r"[^\w\x80-\U0010ffff]", _hex_escape, text) for text in kernels)
     name = f"regex:{pattern}" if pattern else ""
     choice = ["--kernel-name", name] if launch == "all" else ["--kernel-id", f"::{name}:{launch}"]
     # By default the instances of a template would count as one kernel.
     return ["--kernel-name-base", "demangled", *choice]
 
 
-def _as_code(match: re.Match[str]) -> str:
+def _hex_escape(match: re.Match[str]) -> str:
     return f"\\x{ord(match[0]):02x}"
 
 
@@ -121,14 +122,14 @@ def details_page(ncu: Ncu, report: Path, chosen: Sequence[str] = ()) -> str:
 
 
 def source_page(ncu: Ncu, report: Path, index: int) -> str:
-    """One launch at a time, since the page does not mark where the next one starts."""
+    """Returns one launch's source page. A page of several would not mark where each starts."""
     one = ("--launch-skip", str(index), "--launch-count", "1")
     return _page(ncu, report, "--page", "source", "--print-source", "cuda,sass", *one)
 
 
 def _page(ncu: Ncu, report: Path, *options: str) -> str:
     plain = ("--config-file", "off", "--csv", "--print-units", "base")
-    status, text = _ask(ncu.path, "--import", str(report), *plain, *options)
+    status, text = _run_program(ncu.path, "--import", str(report), *plain, *options)
     if not status:
         return text
     cause = "\n".join(errors_in(text)[-1:]) or f"It ended with status {status}."
@@ -139,7 +140,7 @@ def _page(ncu: Ncu, report: Path, *options: str) -> str:
             "Some releases of ncu fail on a kernel's line that is not UTF-8. Save the source as "
             "UTF-8 and profile again, or open the report in ncu-ui."
         )
-    else:  # ncu has the same words for both
+    else:  # ncu says the same of a newer report and of a damaged one
         fix = (
             "If a newer ncu wrote it, point --ncu-path at that release. Otherwise it is damaged: "
             "copy it again, or profile again."

@@ -22,13 +22,13 @@ _COUNTERS = {
     "Warp Stall Sampling (All Samples)": "samples",
     "Warp Stall Sampling (All Cycles)": "samples",
 }
-# The toolkit's, the system's and jitcu's own.
+# Headers that the user does not edit: the toolkit's, the system's and jitcu's own.
 _FOREIGN_HEADER = re.compile(
     r"^/usr/include/|^/(usr/local|opt)/cuda[^/]*/include/|/targets/[^/]+/include/"
     r"|/nvidia/(cu\d+|cuda_\w+)/include/|/include/jitcu/"
 )
 
-Place = tuple[str, int]  # a file and a line number
+_Location = tuple[str, int]  # a file and a line number
 
 
 class Finding(NamedTuple):
@@ -48,7 +48,7 @@ class Line(NamedTuple):
 
 class Source(NamedTuple):
     lines: list[Line]
-    total: Counter[str]  # of each instruction once, while inlined code is under several lines
+    total: Counter[str]  # counts each instruction once, though inlined code is under several lines
     has_counters: bool
 
 
@@ -67,24 +67,26 @@ def read_details(page: str) -> list[Launch]:
     launches: dict[str, Launch] = {}
     header: list[str] = []
     # A rule's text may span lines.
-    for record in re.split(r'\n(?="(?:\d+|ID)","|==[A-Z]+==)', page.strip()):
-        if record.startswith('"ID"'):
-            header = _split(record)
-            _require(header, "Kernel Name", "Metric Name", "Metric Value")
-        elif header and record.startswith('"'):
-            cells = _split(record)
+    for raw in re.split(r'\n(?="(?:\d+|ID)","|==[A-Z]+==)', page.strip()):
+        if raw.startswith('"ID"'):
+            header = _split(raw)
+            for label in ("Kernel Name", "Metric Name", "Metric Value"):
+                if label not in header:
+                    raise _unknown_form(f"a table without the column {label!r}")
+        elif header and raw.startswith('"'):
+            cells = _split(raw)
             if "Rule Description" in header:
                 cells = _rejoin(cells, len(header), header.index("Rule Description"))
             row = dict.fromkeys(header, "") | dict(zip(header, cells, strict=False))
             shape = (row.get("Grid Size", ""), row.get("Block Size", ""))
             launch = Launch(int(row["ID"]), row["Kernel Name"], *shape)
-            _note(launches.setdefault(row["ID"], launch), row)
-        elif record and not record.startswith("==") and not header:
-            raise _unknown_form(f"the line {record[:80]!r}")
+            _add_row(launches.setdefault(row["ID"], launch), row)
+        elif raw and not raw.startswith("==") and not header:
+            raise _unknown_form(f"the line {raw[:80]!r}")
     return list(launches.values())
 
 
-def _note(launch: Launch, row: dict[str, str]) -> None:
+def _add_row(launch: Launch, row: dict[str, str]) -> None:
     if row["Metric Name"] == "Duration" and row.get("Metric Unit") in ("ns", "nsecond"):
         launch.duration_ns = _number(row["Metric Value"])
     if row.get("Rule Type") in ("OPT", "WRN", "ERR"):
@@ -95,29 +97,29 @@ def _note(launch: Launch, row: dict[str, str]) -> None:
 
 
 def read_source(page: str) -> Source | None:
-    """Each file has a table, in which a line of source is followed by its instructions."""
-    texts: dict[Place, str] = {}
-    addresses: dict[Place, set[str]] = {}
+    """Parses a table for each file, in which a line of source is followed by its instructions."""
+    texts: dict[_Location, str] = {}
+    addresses: dict[_Location, set[str]] = {}
     instructions: dict[str, Counter[str]] = {}
     header: list[str] = []
     columns: dict[int, str] = {}
-    file, place, has_counters = "", None, False
-    for record in page.split("\n"):
-        cells = _split(record) if record.startswith('"') else ["no row"]
+    file, location, has_counters = "", None, False
+    for raw in page.split("\n"):
+        cells = _split(raw) if raw.startswith('"') else ["no row"]
         if cells[0] == "File Path":
-            file, place = os.path.normpath(_SEPARATOR.join(cells[1:])), None
+            file, location = os.path.normpath(_SEPARATOR.join(cells[1:])), None
         elif cells[0] == "Line No":
             header, columns = cells, _counter_columns(cells)
             has_counters |= bool(columns)
         elif header and cells[0].isdecimal():
-            place = (file, int(cells[0]))
+            location = (file, int(cells[0]))
             text = _rejoin(cells, len(header), 1)[1].strip()
-            texts[place] = "" if text == "<Unable to open source file>" else text
+            texts[location] = "" if text == "<Unable to open source file>" else text
         elif header and not cells[0] and len(cells) == len(header) and cells[2].startswith("0x"):
             counts = {name: round(_number(cells[i]) or 0) for i, name in columns.items()}
-            instructions[cells[2]] = +Counter(counts)
-            if place:
-                addresses.setdefault(place, set()).add(cells[2])
+            instructions[cells[2]] = Counter({name: n for name, n in counts.items() if n > 0})
+            if location:
+                addresses.setdefault(location, set()).add(cells[2])
     if not header and page.startswith('"'):
         raise _unknown_form("a source page without the column 'Line No'")
     if not addresses:
@@ -130,13 +132,13 @@ def read_source(page: str) -> Source | None:
         return counts
 
     # An intrinsic's cost is also under the line that calls it, which is the one to edit.
-    foreign = {place for place in addresses if _FOREIGN_HEADER.search(place[0])}
-    own = {address for place in addresses.keys() - foreign for address in addresses[place]}
-    lines = [
-        Line(*place, texts[place], total(left))
-        for place, some in addresses.items()
-        if (left := some - own if place in foreign else some)
-    ]
+    foreign = {location for location in addresses if _FOREIGN_HEADER.search(location[0])}
+    own = {address for location in addresses.keys() - foreign for address in addresses[location]}
+    lines = []
+    for location, listed in addresses.items():
+        counted = listed - own if location in foreign else listed
+        if counted:
+            lines.append(Line(*location, texts[location], total(counted)))
     return Source(lines, total(instructions), has_counters)
 
 
@@ -150,11 +152,12 @@ def _counter_columns(header: list[str]) -> dict[int, str]:
     }
 
 
-def _split(record: str) -> list[str]:
-    return record.rstrip().removesuffix(",")[1:-1].split(_SEPARATOR)
+def _split(raw: str) -> list[str]:
+    return raw.rstrip().removesuffix(",")[1:-1].split(_SEPARATOR)
 
 
 def _rejoin(cells: list[str], width: int, free: int) -> list[str]:
+    """Joins the surplus cells back into the column of free text, whose index is `free`."""
     if len(cells) <= width:
         return cells
     end = free + 1 + len(cells) - width
@@ -168,12 +171,6 @@ def _number(cell: str) -> float | None:
         return float(cell)
     except ValueError:
         raise _unknown_form(f"{cell!r} in place of a number") from None
-
-
-def _require(header: list[str], *labels: str) -> None:
-    for label in labels:
-        if label not in header:
-            raise _unknown_form(f"a table without the column {label!r}")
 
 
 def _unknown_form(what: str) -> JitcuError:

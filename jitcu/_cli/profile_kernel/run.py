@@ -65,7 +65,7 @@ _FIXES = (
 def profile(
     ncu: Ncu, command: Sequence[str], report: Path, chosen: Sequence[str], extra: Sequence[str]
 ) -> list[Launch]:
-    """`report` is replaced only by the readable report of a run that succeeded."""
+    """Runs the command under ncu. `report` is replaced only if that gives a readable report."""
     with _scratch_beside(report) as scratch:
         fresh = Path(scratch, "report" + SUFFIX)
         try:
@@ -112,7 +112,7 @@ def _options(report: Path, chosen: Sequence[str], extra: Sequence[str]) -> list[
 
 
 def _watch(command: Sequence[str]) -> tuple[int, str]:
-    """The exit status and the end of stderr, which is also passed on as it comes."""
+    """Runs the command and passes its stderr on. Returns its exit status and the end of stderr."""
     options = f"{os.environ.get('JITCU_OPTIONS', '')} --generate-line-info".lstrip()
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
     log = ""
@@ -133,7 +133,7 @@ def _watch(command: Sequence[str]) -> tuple[int, str]:
 
     # In a session of its own, one signal reaches ncu's wrapper script, ncu and the user's program.
     with (
-        _any_end_as_interrupt(),
+        _termination_as_interrupt(),
         subprocess.Popen(
             command,
             stderr=subprocess.PIPE,
@@ -160,8 +160,8 @@ def _signal(group: int, number: int) -> None:
 
 
 @contextlib.contextmanager
-def _any_end_as_interrupt() -> Iterator[None]:
-    """A closed terminal or a scheduler's SIGTERM must not leave ncu holding the GPU."""
+def _termination_as_interrupt() -> Iterator[None]:
+    """Treats SIGHUP and SIGTERM as Ctrl-C, so that they do not leave ncu holding the GPU."""
     with contextlib.ExitStack() as undo:
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGTERM, signal.SIGHUP):

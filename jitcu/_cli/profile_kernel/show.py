@@ -7,13 +7,13 @@ import textwrap
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from jitcu._cli.output import print_table
 from jitcu._cli.profile_kernel.pages import Launch, Line, Source
+from jitcu._text import format_duration, format_table
 from jitcu_core import JitcuError
 
 PARTS = ("access", "stall", "warning")
 _ACCESSES = {"sectors": "Excess global memory accesses", "wavefronts": "Bank conflicts"}
-# The page's short names, as ncu's guide and its warnings spell them.
+# From the source page's short names to those in ncu's guide and warnings.
 _REASONS = {
     "long_sb": "long_scoreboard",
     "short_sb": "short_scoreboard",
@@ -84,7 +84,7 @@ def _show_excess(source: Source, unit: str, top: int) -> list[Line]:
     for line in lines[:top]:
         ideal = line.counts[f"ideal {unit}"]
         rows.append((f"{excess(line):,}", f"{line.counts[unit] / ideal:.1f}x" if ideal else "-"))
-    _table(source, lines[:top], (f"excess {unit}", "of ideal"), rows)
+    _show_lines(source, lines[:top], (f"excess {unit}", "of ideal"), rows)
     return lines[:top]
 
 
@@ -100,16 +100,16 @@ def _show_stalls(source: Source, top: int) -> list[Line]:
         (f"{_stalls(line.counts).total() / samples:.0%}", _main_reasons(line.counts))
         for line in lines[:top]
     ]
-    _table(source, lines[:top], ("share", "main reasons"), rows)
+    _show_lines(source, lines[:top], ("share", "main reasons"), rows)
     return lines[:top]
 
 
 def _stalls(counts: Counter[str]) -> Counter[str]:
-    """A warp that was `selected` issued an instruction."""
-    stalls = {name[6:]: count for name, count in counts.items() if name.startswith("stall_")}
+    """Counts the samples by stall reason. A `selected` warp was running, so it is left out."""
+    stalls = {k.removeprefix("stall_"): n for k, n in counts.items() if k.startswith("stall_")}
     stalls["other"] = counts["samples"] - sum(stalls.values())  # reasons that have no column
     stalls.pop("selected", None)
-    return +Counter({_REASONS.get(name, name): count for name, count in stalls.items()})
+    return Counter({_REASONS.get(name, name): n for name, n in stalls.items() if n > 0})
 
 
 def _main_reasons(counts: Counter[str]) -> str:
@@ -130,7 +130,7 @@ def _show_findings(launch: Launch) -> None:
             print(f"{_INDENT}  {row}")
 
 
-def _table(
+def _show_lines(
     source: Source, lines: Sequence[Line], header: Sequence[str], rows: Sequence[Sequence[str]]
 ) -> None:
     names = Counter(map(os.path.basename, {line.file for line in source.lines}))
@@ -141,7 +141,7 @@ def _table(
 
     if lines:
         full = [(place(at), *row, _shorten(at.text)) for at, row in zip(lines, rows, strict=True)]
-        print_table(("line", *header, "source"), full, _INDENT)
+        print(textwrap.indent(format_table([("line", *header, "source"), *full]), _INDENT))
 
 
 def _how_many(lines: Sequence[Line], top: int) -> str:
@@ -151,10 +151,7 @@ def _how_many(lines: Sequence[Line], top: int) -> str:
 
 
 def _duration(launch: Launch) -> str:
-    if launch.duration_ns is None:
-        return "not timed"
-    microseconds = launch.duration_ns / 1e3
-    return f"{microseconds:.1f} us" if microseconds < 1e3 else f"{microseconds / 1e3:.2f} ms"
+    return "not timed" if launch.duration_ns is None else format_duration(launch.duration_ns)
 
 
 def _shorten(text: str) -> str:
@@ -163,5 +160,5 @@ def _shorten(text: str) -> str:
 
 
 def _plain(text: str) -> str:
-    """Without what would break a table's row, or steer the terminal."""
+    """Blanks the characters that would break a table's row or control the terminal."""
     return "".join(character if character.isprintable() else " " for character in text)
