@@ -50,26 +50,17 @@ __all__ = [
     "torch_op",
 ]
 
+# Where each name comes from. The others are error classes of jitcu_core.
 _HOMES = {
-    "BackendStatus": "jitcu._backends",
-    "backends": "jitcu._backends",
-    "export": "jitcu._loaders",
-    "load_bundle": "jitcu._loaders",
-    "build_info": "jitcu._loaders",
-    "load_kernels": "jitcu._loaders",
-    "load_ops": "jitcu._loaders",
-    "CompileOptions": "jitcu._options",
-    "torch_op": "jitcu._torch_op",
-    "Config": "jitcu._tuning.config",
-    "Trial": "jitcu._tuning.config",
-    "Tuned": "jitcu._tuning.tuner",
-    "autotune": "jitcu._tuning.tuner",
-    "load_ascend_ops": "jitcu.core",
-    "load_cuda_ops": "jitcu.core",
-    "BuildInfo": "jitcu_core._load",
-    "post_compile_hook": "jitcu_core._load",
-    "Kernels": "jitcu_core._call",
-    "Library": "jitcu_core._call",
+    "jitcu._backends": ("BackendStatus", "backends"),
+    "jitcu._loaders": ("build_info", "export", "load_bundle", "load_kernels", "load_ops"),
+    "jitcu._options": ("CompileOptions",),
+    "jitcu._torch_op": ("torch_op",),
+    "jitcu._tuning.config": ("Config", "Trial"),
+    "jitcu._tuning.tuner": ("Tuned", "autotune"),
+    "jitcu.core": ("load_ascend_ops", "load_cuda_ops"),
+    "jitcu_core._call": ("Kernels", "Library"),
+    "jitcu_core._load": ("BuildInfo", "post_compile_hook"),
 }
 _SUBMODULES = ("benchmark", "core", "env", "layout", "library", "profiler")
 
@@ -82,7 +73,8 @@ if not TYPE_CHECKING:
             return import_module(f"jitcu.{name}")
         if name not in __all__:
             raise AttributeError(f"module 'jitcu' has no attribute {name!r}")
-        value = globals()[name] = getattr(import_module(_HOMES.get(name, "jitcu_core")), name)
+        home = next((module for module, names in _HOMES.items() if name in names), "jitcu_core")
+        value = globals()[name] = getattr(import_module(home), name)
         return value
 
 

@@ -7,11 +7,16 @@ from jitcu_core import CommonOptions
 
 @dataclass(frozen=True, kw_only=True)
 class CompileOptions(CommonOptions):
-    """How to compile. Each toolchain turns these into its own flags, and ignores another's.
+    """How to compile. Each toolchain turns the options that it knows into its own flags.
 
-    The common fields are `opt_level`, `cxx_standard`, `fast_math`, `enable_assertions`,
-    `generate_line_info`, `debug`, `link_libraries` and `dump_dir`. Those below are the built-in
-    plugins'; another plugin adds its own by subclassing.
+    It has the fields of `jitcu_core.CommonOptions`, such as `opt_level`, and those of the built-in
+    plugins. Another plugin adds its own by subclassing.
+
+    Attributes:
+        ptxas_options: Flags for CUDA's ptxas, as a tuple or one shell-quoted string.
+        keep_ptx: Whether to keep the PTX of a CUDA build. `build_info` lists the kept files.
+        keep_cubin: Whether to keep its cubins.
+        keep_sass: Whether to keep its disassembled machine code.
     """
 
     ptxas_options: str | tuple[str, ...] = ()

@@ -1,4 +1,4 @@
-"""torch_op: a bound function as a torch custom op, which torch.compile keeps inside its graph."""
+"""Registers a loaded function as a torch custom op, which torch.compile keeps in its graph."""
 
 import hashlib
 import itertools
@@ -29,15 +29,13 @@ _lock = threading.Lock()
 
 
 def torch_op(function: Function) -> Callable[..., None]:
-    """Registers a loaded function as a torch custom op, and returns the op.
+    """Registers a loaded function, such as `lib.add`, as a torch custom op and returns the op.
 
-    The schema comes from the C++ signature, in which every array that is not const is mutated.
+    The op takes the same arguments, and works under `torch.compile(fullgraph=True)`. Its schema
+    comes from the C++ signature, in which every array that is not `const` counts as mutated.
 
-        add = jitcu.torch_op(lib.add)
-        add(c, a, b)  # also under torch.compile(fullgraph=True)
-
-    Raises TypeError for a function that returns a value, writes no array, or takes a struct or
-    a handle. docs/torch.md has the details.
+    Raises:
+        TypeError: The function returns a value, writes no array, or takes a struct or a handle.
     """
     if not isinstance(function, Function):
         raise TypeError(
@@ -90,13 +88,14 @@ def _schema(signature: Signature) -> str:
         )
     arguments = []
     for place, (param, name) in enumerate(zip(signature.params, signature.names, strict=True), 1):
-        if (kind := _schema_type(param, place)) is None:
+        schema_type = _schema_type(param, place)
+        if schema_type is None:
             raise TypeError(
                 f"{refusal} a schema has no type for argument {place} ({param.spelling}). Pass "
                 "a struct's fields one by one, and a handle as an int64_t."
             )
         # The number keeps a name clear of Python's keywords and of torch's own argument names.
-        arguments.append(f"{kind} {_identifier(name, 'arg')}_{place}")
+        arguments.append(f"{schema_type} {_identifier(name, 'arg')}_{place}")
     if not any(param.traits & WRITTEN for param in signature.params):
         raise TypeError(
             f"{refusal} it writes no array, so torch.compile would drop the call. Remove const "
@@ -121,7 +120,7 @@ def _identifier(name: str, default: str) -> str:
 
 
 def _new_name(signature: Signature, schema: str) -> str:
-    """A name that no other function has in this process, and no other schema in any process.
+    """Returns a name that is new in this process, and that no other schema has in any process.
 
     Inductor's caches hold an op's name and look it up when they run. So they serve an edited body
     with its new code, but would misread an op whose schema changed under the same name.
@@ -142,7 +141,7 @@ def _tags(signature: Signature) -> list[Any]:
 
 
 def _tensors(args: Sequence[Any]) -> Iterator[tuple[int, int, Any]]:
-    """Each tensor, after its argument's index and its place in a list or -1."""
+    """Yields (the argument's index, the index within a list or -1, the tensor) for each tensor."""
     for index, value in enumerate(args):
         if isinstance(value, list | tuple):
             yield from ((index, item, tensor) for item, tensor in enumerate(value))
@@ -151,7 +150,7 @@ def _tensors(args: Sequence[Any]) -> Iterator[tuple[int, int, Any]]:
 
 
 def _record_writes(signature: Signature, args: Sequence[Any]) -> None:
-    """What a strict call does for autograd."""
+    """Refuses to write a tensor that requires grad and bumps versions, as a strict call does."""
     written = [found for found in _tensors(args) if signature.params[found[0]].traits & WRITTEN]
     for index, item, tensor in written:
         if tensor.requires_grad and torch.is_grad_enabled():
@@ -163,7 +162,7 @@ def _record_writes(signature: Signature, args: Sequence[Any]) -> None:
 
 
 def _check_meta(signature: Signature, args: Sequence[Any]) -> None:
-    """One meta tensor selects the kernel that does nothing, which would leave real outputs unset."""
+    """Refuses meta inputs with real outputs, since the fake kernel would leave those unset."""
     tensors = list(_tensors(args))
     meta = [index for index, _, tensor in tensors if tensor.is_meta]
     if meta and any(

@@ -1,4 +1,8 @@
-"""Where jitcu keeps things, under the original jitcu's names. Each is read when it is asked for."""
+"""The folders and switches of the original jitcu, read from the environment at each access.
+
+`JITCU_INCLUDE_DIR` holds jitcu's headers, `JITCU_WORKSPACE_DIR` is the cache's root, and
+`JITCU_JIT_DIR` is the `cached_ops` folder in that root.
+"""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""`Tensor.Dtype`, where the original jitcu has it."""
+"""Offers `Tensor.Dtype`, as the original jitcu does."""
 
 import enum
 
@@ -10,13 +10,14 @@ __all__ = ["Tensor"]
 class _Dtype(enum.Enum):
     @classmethod
     def from_torch_dtype(cls, dtype: object) -> "_Dtype":
+        """Returns the member for a torch dtype, or raises `KeyError`."""
         if (code := dtype_code(dtype)) < 0:
             raise KeyError(f"jc::DataType has no member for {dtype}.")
         return cls(code)
 
 
 class Tensor:
-    """Holds `Dtype`, which mirrors jc::DataType in upper case."""
+    """Holds the enum `Dtype`, whose members are those of `jc::DataType` in upper case."""
 
     Dtype = _Dtype(  # type: ignore[call-arg]
         "Dtype",

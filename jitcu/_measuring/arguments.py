@@ -210,17 +210,14 @@ def _nudged(bits: Any) -> Any:
 
 def _assert_close(name: str, got: Any, wanted: Any, rtol: float | None, atol: float | None) -> None:
     # torch takes no tolerance for 8-bit floats.
-    if rtol is not None and all(map(_is_float8, (got, wanted))):
+    dtypes = [dtype_name(x.dtype) if isinstance(x, torch.Tensor) else "" for x in (got, wanted)]
+    if rtol is not None and all(dtype.startswith("float8") for dtype in dtypes):
         got, wanted = got.float(), wanted.float()
     try:
         torch.testing.assert_close(got, wanted, rtol=rtol, atol=atol, equal_nan=True)
     except (AssertionError, TypeError) as error:
         why = " ".join(str(error).split())
         raise AssertionError(f"{name} differs from the reference's. {why}") from None
-
-
-def _is_float8(value: object) -> bool:
-    return isinstance(value, torch.Tensor) and dtype_name(value.dtype).startswith("float8")
 
 
 def _bits_of(array: Any, name: str) -> tuple[Any, Any]:

@@ -1,1 +1,1 @@
-"""The autotuner. docs/autotune.md describes it."""
+"""The autotuner, which finds the fastest config for each key and stores it in a tuning file."""

@@ -19,20 +19,19 @@ class Built(NamedTuple):
 
 
 class Parameters:
-    """`signature` is the function's, less what the configs set."""
+    """The tuned function's parameters. `signature` leaves out those that the configs set."""
 
     def __init__(self, function: Callable[..., Any], configs: Sequence[Config]) -> None:
         self.function = function
         self.name: str = getattr(function, "__name__", type(function).__name__)
         whole = inspect.signature(function)
         self._tuned = {name for config in configs for name in config.kwargs}
-        kinds = [parameter.kind for parameter in whole.parameters.values()]
-        for name in sorted(self._tuned - set(whole.parameters)):
-            if _Parameter.VAR_KEYWORD not in kinds:
-                raise TypeError(
-                    f"A Config sets {name}, and {self.name}() has no such parameter. "
-                    f"{suggest(name, whole.parameters)}"
-                )
+        unknown = sorted(self._tuned - set(whole.parameters))
+        if unknown and not any(p.kind == p.VAR_KEYWORD for p in whole.parameters.values()):
+            raise TypeError(
+                f"A Config sets {unknown[0]}, and {self.name}() has no such parameter. "
+                f"{suggest(unknown[0], whole.parameters)}"
+            )
         own: list[_Parameter] = []
         follows_a_tuned_one = False
         for name, parameter in whole.parameters.items():
@@ -65,7 +64,10 @@ class Parameters:
     def adapt(
         self, candidate: Callable[..., Any], count: int, names: Sequence[str]
     ) -> Callable[..., Any]:
-        """For calls with `count` arguments and these keywords. jitcu's functions take no keywords."""
+        """Wraps a candidate for calls with `count` arguments and these keywords.
+
+        It gets the keywords and the defaults by position, since jitcu's functions take no keywords.
+        """
         positional = [p for p in self.signature.parameters.values() if p.kind < p.VAR_POSITIONAL]
         rest = [(parameter.name, parameter.default) for parameter in positional[count:]]
         if not rest:
@@ -91,7 +93,7 @@ class Call:
         bound = parameters.bind(args, kwargs)
         self.name, self._function = parameters.name, parameters.function
         self.named: dict[str, Any] = dict(bound.arguments)
-        # A keyword-only default is the function's own business, and no candidate's.
+        # A candidate gets a keyword-only argument only if the call names it.
         self.args, self.kwargs = bound.args, {k: v for k, v in bound.kwargs.items() if k in kwargs}
         self.place = place_of(self.named, backend)
         self._built: dict[Config, Built] = {}

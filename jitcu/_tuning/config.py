@@ -1,4 +1,4 @@
-"""A candidate's settings, and what became of it."""
+"""A candidate's settings, and the result of trying it."""
 
 import itertools
 from collections.abc import Iterable, Mapping
@@ -15,7 +15,11 @@ FAILED, WRONG, OUT_OF_MEMORY, CRASHED = "failed", "wrong", "out of memory", "cra
 
 
 class Config:
-    """The keyword arguments with which one candidate is built: `Config({"BLOCK": 256})`."""
+    """The keyword arguments that build one candidate, as in `Config({"BLOCK": 256})`.
+
+    It raises `TypeError` for a value whose `repr` shows an address, since a tuning file could not
+    identify that in another process.
+    """
 
     def __init__(self, kwargs: Mapping[str, Any]) -> None:
         if not isinstance(kwargs, Mapping) or not all(isinstance(name, str) for name in kwargs):
@@ -28,11 +32,12 @@ class Config:
 
     @property
     def kwargs(self) -> Mapping[str, Any]:
+        """The keyword arguments, as a read-only mapping."""
         return MappingProxyType(self._kwargs)
 
     @classmethod
     def grid(cls, /, **choices: Iterable[Any]) -> list["Config"]:
-        """Every combination: `Config.grid(BLOCK=[128, 256], UNROLL=[1, 2, 4])` has six."""
+        """Returns every combination, so `Config.grid(BLOCK=[128, 256], UNROLL=[1, 2])` has four."""
         for name, values in choices.items():
             if isinstance(values, str) or not isinstance(values, Iterable):
                 raise TypeError(f"{name} must be a list of choices, such as [{values!r}].")
@@ -54,7 +59,16 @@ class Config:
 
 @dataclass(frozen=True)
 class Trial:
-    """What tuning found out about one config. docs/autotune.md lists the statuses."""
+    """What tuning found out about one config.
+
+    Attributes:
+        config: The config that was tried.
+        status: One of `"timed"` (it stayed to the last round), `"dropped"` (it left early),
+            `"skipped"` (it was pruned, or the budget ran out), `"failed"` (it raised), `"wrong"`
+            (it disagrees with the reference), `"out of memory"` and `"crashed"` (the device).
+        ms: The milliseconds of one call, if it was timed or dropped. A dropped time is rough.
+        message: What went wrong, if anything did.
+    """
 
     config: Config
     status: str
@@ -63,7 +77,7 @@ class Trial:
 
 
 def ranked(trials: Iterable[Trial]) -> list[Trial]:
-    """The winner first. A dropped one was timed less well, so it never wins."""
+    """Sorts the winner first. A dropped trial was timed only roughly, so it never wins."""
     return sorted(
         trials, key=lambda trial: (trial.status != TIMED, trial.ms is None, trial.ms or 0)
     )

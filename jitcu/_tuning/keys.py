@@ -1,4 +1,4 @@
-"""Arguments and settings as text that is the same in every process. Tuning files hold that text."""
+"""Turns arguments and settings into keys: text for tuning files, and quick keys for dicts."""
 
 import contextlib
 import enum
@@ -21,7 +21,7 @@ _DTYPES = (torch.dtype, numpy.dtype)
 
 
 def as_json(value: Any, what: str) -> Any:
-    """An array counts by its layout, and anything else by its value."""
+    """Describes an array by its shape, strides, dtype and device, and anything else by its value."""
     if value is None or type(value) in (bool, int, str):
         return value
     if isinstance(value, enum.Enum):
@@ -33,15 +33,15 @@ def as_json(value: Any, what: str) -> Any:
     if isinstance(value, _DTYPES):
         return dtype_name(value)
     if is_array(value):
-        return _layout(value)
+        return _array_text(value)
     if isinstance(value, list | tuple):
         return [as_json(item, what) for item in value]
     if (parts := parts_of(value)) is not None:
         return {str(key): as_json(item, what) for key, item in parts.items()}
     if isinstance(value, Set):
         return sorted((as_json(item, what) for item in value), key=text_of)
-    if isinstance(name := getattr(value, "__qualname__", None), str):  # a class or a function
-        return name
+    if isinstance(getattr(value, "__qualname__", None), str):  # a class or a function
+        return value.__qualname__
     if _ADDRESS.search(repr(value)):
         raise TypeError(
             f"{what} is {value!r}, which another process could not recognize. Use a number, a "
@@ -50,8 +50,8 @@ def as_json(value: Any, what: str) -> Any:
     return repr(value)
 
 
-def made_with(function: Any) -> list[Any]:
-    """The plain values that a factory or a partial has given a function."""
+def captured_values(function: Any) -> list[Any]:
+    """Returns the plain values that a closure or a partial has given a function."""
     values: list[Any] = []
     while isinstance(function, functools.partial):
         values += [*function.args, *function.keywords.items()]
@@ -72,29 +72,29 @@ def text_of(data: Any) -> str:
     return json.dumps(data, sort_keys=True, separators=(",", ":"))
 
 
-def frozen(key: Any) -> Any:
-    """A key function's result as a key of a dict, for this process only."""
+def hashable(key: Any) -> Any:
+    """Turns a key function's result into a dict key that is valid in this process only."""
     if isinstance(key, tuple | list):
-        return None, *map(frozen, key)
+        return None, *map(hashable, key)
     if key is None or isinstance(key, int | float | str | torch.dtype):
         return key
     return describe(key) if is_array(key) else (text_of(as_json(key, "The key")), None)
 
 
-def kind_of(value: Any) -> Any:
-    """What a built candidate may depend on: as `as_json`, but floats and unknown objects by type."""
+def specialization(value: Any) -> Any:
+    """Returns what a candidate may depend on: `as_json`, with floats and other objects by type."""
     if isinstance(value, list | tuple):
-        return [kind_of(item) for item in value]
+        return [specialization(item) for item in value]
     if (parts := parts_of(value)) is not None:
-        return {str(key): kind_of(item) for key, item in parts.items()}
+        return {str(key): specialization(item) for key, item in parts.items()}
     if _is_function(value):
         return value.__name__
     return as_json(value, "An argument") if _counts_by_value(value) else f"<{type(value).__name__}>"
 
 
 def default_key(named: Mapping[str, Any]) -> dict[str, Any]:
-    """The arguments that are or hold arrays or integers."""
-    return {name: kind_of(value) for name, value in named.items() if _has_a_size(value)}
+    """Returns the key of the arguments that are, or hold, arrays or integers."""
+    return {name: specialization(value) for name, value in named.items() if _has_a_size(value)}
 
 
 def _has_a_size(value: Any) -> bool:
@@ -103,22 +103,22 @@ def _has_a_size(value: Any) -> bool:
     return isinstance(value, numbers.Integral | numpy.bool_) or is_array(value)
 
 
-def is_told_by_kind(value: Any) -> bool:
-    """Whether `kind_of` leaves nothing out that `as_json` has."""
+def is_fully_specialized(value: Any) -> bool:
+    """Tells whether `specialization` keeps everything that `as_json` does."""
     if (parts := parts_of(value)) is not None:
-        return all(map(is_told_by_kind, parts.values()))
+        return all(map(is_fully_specialized, parts.values()))
     return _counts_by_value(value)
 
 
 def describe(value: Any) -> Any:
-    """Like `kind_of`, but quick, hashable, only for this process, and with a device's number."""
+    """Is a quick, hashable `specialization` for this process, which adds a device's index."""
     if isinstance(value, torch.Tensor) and value.layout is torch.strided:
         return value.shape, value.stride(), value.dtype, value.device
     if hasattr(value, "strides") and is_array(value):
         device = getattr(value, "device", None)
         return value.shape, value.strides, value.dtype, getattr(device, "id", None)
     if is_array(value):
-        return _layout(value), device_of(value)
+        return _array_text(value), device_of(value)
     if (parts := parts_of(value)) is not None:
         return type(value), *((key, describe(item)) for key, item in parts.items())
     if _is_function(value):  # by its code, so that a lambda made anew for each call is the same
@@ -131,11 +131,11 @@ def _is_function(value: object) -> bool:
 
 
 def _counts_by_value(value: object) -> bool:
-    kinds = (str, numbers.Integral, numpy.bool_, enum.Enum, type, torch.device, *_DTYPES)
-    return value is None or isinstance(value, kinds) or is_array(value)
+    types = (str, numbers.Integral, numpy.bool_, enum.Enum, type, torch.device, *_DTYPES)
+    return value is None or isinstance(value, types) or is_array(value)
 
 
-def _layout(array: Any) -> str:
+def _array_text(array: Any) -> str:
     device = device_of(array).type
     if hasattr(array, "strides"):
         strides = [stride // (array.itemsize or 1) for stride in array.strides]

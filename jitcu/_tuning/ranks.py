@@ -27,11 +27,11 @@ class Ranks:
                     f"one, not {group!r}."
                 )
             self.rank, self.size = group.rank(), group.size()
-            # A traceback may hold this object. A group that outlives its end can abort the exit.
+            # A traceback may keep this object, and a destroyed group that is kept can abort the exit.
             self._group = weakref.ref(group)
 
     def gather(self, work: Callable[[], T]) -> list[T]:
-        """Each rank's result. If one fails, all raise, so that none waits for ever."""
+        """Returns each rank's result of `work`. If one fails, all raise, so that none hangs."""
         if self.size == 1:
             return [work()]
         try:
@@ -53,7 +53,7 @@ class Ranks:
         return reports
 
     def search(self, search: Search, configs: Sequence[Config]) -> list[Trial]:
-        """Every rank gets the same trials, the winner first."""
+        """Returns the same trials on every rank, the winner first."""
         trials = {t.config: t for share in self._run(search, configs, shared=True) for t in share}
         waiting = [trial.config for trial in ranked(trials.values()) if trial.ms is not None]
         if self.size == 1:
@@ -70,7 +70,7 @@ class Ranks:
     def _run(self, search: Search, configs: Sequence[Config], shared: bool) -> list[list[Trial]]:
         def work() -> list[tuple[Any, ...]]:
             trials = search.run(configs[self.rank :: self.size] if shared else configs, not shared)
-            # By number, since a config may hold what cannot be pickled.
+            # Configs are sent by index, since they may not be picklable.
             return [(numbers[t.config], t.status, t.ms, t.message) for t in trials]
 
         numbers = {config: number for number, config in enumerate(configs)}

@@ -1,7 +1,7 @@
 """Finds the fastest of some configs in this process.
 
-Each is tried as soon as it is built. Once no compiler disturbs the clock, the good ones take turns,
-and the slower leave after each round.
+Each is tried as soon as it is built. Once no compiler disturbs the timing, the good ones take turns,
+and the slower ones leave after each round.
 """
 
 import contextlib
@@ -43,13 +43,13 @@ class Settings:
     cold: bool
     verbose: bool
 
-    def deciding(self) -> list[object]:
-        """Those that bear on which config wins, less the ones that are not set."""
-        named = {
-            "reference": self.reference and f"{self.rtol} {self.atol}",
-            "budget": self.budget_s,
-        }
-        return [bool(self.cold), *(f"{k} {v}" for k, v in named.items() if v is not None)]
+    def affecting_the_winner(self) -> list[object]:
+        settings: list[object] = [bool(self.cold)]
+        if self.reference is not None:
+            settings.append(f"reference {self.rtol} {self.atol}")
+        if self.budget_s is not None:
+            settings.append(f"budget {self.budget_s}")
+        return settings
 
 
 class CrashError(KernelError):
@@ -69,7 +69,7 @@ class _Runner:
 
 
 class Search:
-    """`crashed` has the loads with which each of those configs once crashed."""
+    """One search. `crashed` maps each config that once crashed to the loads that it had then."""
 
     def __init__(self, call: Call, settings: Settings, crashed: Mapping[Config, list[str]]) -> None:
         self._call, self._settings, self._crashed = call, settings, crashed
@@ -79,8 +79,7 @@ class Search:
         self._trials: dict[Config, Trial] = {}
         self.errors: list[Exception] = []
 
-    def run(self, configs: Sequence[Config], whole: bool = False) -> list[Trial]:
-        """With `whole`, every config is tried, whatever the budget."""
+    def run(self, configs: Sequence[Config], ignore_budget: bool = False) -> list[Trial]:
         self._trials = {config: Trial(config, statuses.SKIPPED) for config in configs}
         if not configs:
             return []
@@ -90,15 +89,15 @@ class Search:
             self._progress(len(configs)) as advance,
         ):
             with _building(self._call, configs) as builds:
-                runners = self._try_all(builds, arguments, advance, whole)
+                runners = self._try_all(builds, arguments, advance, ignore_budget)
             arguments.reset()
-            # If the leaders fail late, those that they put out get another chance.
+            # If the leaders fail late, those that they beat get another chance.
             while runners and not self._race(self._shortlist(runners)):
                 runners = [each for each in runners if self._trials[each.config].ms is not None]
         return list(self._trials.values())
 
     def forget_errors(self) -> None:
-        """Their frames are in cycles, which would hold the arguments and their copies for a while."""
+        """Drops the tracebacks, whose cycles would keep the arguments and their copies alive."""
         while self.errors:
             self.errors.pop().__traceback__ = None
 
@@ -107,7 +106,7 @@ class Search:
         builds: dict[Future[Built], Config],
         arguments: Arguments,
         advance: Callable[[], object],
-        whole: bool,
+        ignore_budget: bool,
     ) -> list[_Runner]:
         settings = self._settings
         runners: list[_Runner] = []
@@ -116,7 +115,8 @@ class Search:
         flush = [cache_flusher(self._call.place)] if settings.cold else []
         pending = dict(builds)
         while pending:
-            left_s = self._deadline - time.monotonic() if runners and not whole else math.inf
+            may_stop = runners and not ignore_budget
+            left_s = self._deadline - time.monotonic() if may_stop else math.inf
             if left_s <= 0:
                 break
             done, _ = wait(pending, min(left_s, 1), "FIRST_COMPLETED")
@@ -124,10 +124,10 @@ class Search:
                 continue
             build = next(build for build in pending if build in done)
             config = pending.pop(build)
-            with self._recording(config):
-                if runner_ := self._try(config, build.result(), arguments, expected):
-                    runner_.before += flush
-                    runners.append(runner_)
+            with self._catching_failure(config):
+                if runner := self._try(config, build.result(), arguments, expected):
+                    runner.before += flush
+                    runners.append(runner)
             advance()
         return runners
 
@@ -135,12 +135,14 @@ class Search:
         self, config: Config, built: Built, arguments: Arguments, expected: Expected | None
     ) -> _Runner | None:
         if self._crashed.get(config) == built.loads:
-            self._note(config, statuses.CRASHED, message="It crashed the device in an earlier run.")
+            self._set_trial(
+                config, statuses.CRASHED, None, "It crashed the device in an earlier run."
+            )
             return None
         call = self._call.applied(built.candidate)
         # The first call is never timed, since it may compile or load code.
         if difference := arguments.check(call, expected, self._settings.rtol, self._settings.atol):
-            self._note(config, statuses.WRONG, message=difference)
+            self._set_trial(config, statuses.WRONG, message=difference)
             return None
         times: list[float] = []
         before = arguments.resets_between(lambda: times.append(self._backend.time_call(call)))
@@ -151,8 +153,8 @@ class Search:
         kept: list[_Runner] = []
         best_s = math.inf
         for each in sorted(runners, key=lambda each: each.direct_s):
-            with self._recording(each.config):
-                if each.direct_s < 10 * best_s + 0.5:  # no disturbance explains more
+            with self._catching_failure(each.config):
+                if each.direct_s < 10 * best_s + 0.5:  # else noise cannot explain the gap
                     for step in each.before:
                         step()
                     self._backend.synchronize()
@@ -160,50 +162,50 @@ class Search:
                 best_s = min(best_s, each.direct_s)
                 kept.append(each)
         for each in kept:
-            self._note(each.config, statuses.DROPPED, each.direct_s)
+            self._set_trial(each.config, statuses.DROPPED, each.direct_s)
         return [each for each in kept if each.direct_s <= 2 * best_s + _HOST_S]
 
     def _race(self, runners: list[_Runner]) -> bool:
-        """Whether any finished."""
+        """Times the runners in rounds, dropping slow ones. Returns whether any finished."""
         for each in runners:
             each.samples.clear()
         end = min(self._deadline, time.monotonic() + _RACE_S)
         for turn, margin in enumerate((math.inf, *_MARGINS)):
-            for each in runners[:: -1 if turn % 2 else 1]:
-                with self._recording(each.config):
+            for each in reversed(runners) if turn % 2 else runners:
+                with self._catching_failure(each.config):
                     each.watch = each.watch or Stopwatch(
                         each.call, self._call.place, each.before, batch_s=_BATCH_S
                     )
                     each.samples.append(each.watch.sample())
-                    self._note(each.config, statuses.DROPPED, statistics.median(each.samples))
+                    self._set_trial(each.config, statuses.DROPPED, statistics.median(each.samples))
             runners = [each for each in runners if len(each.samples) > turn]
             best_s = min((statistics.median(each.samples) for each in runners), default=0)
             for each in runners:
                 if min(each.samples) > margin * best_s:
-                    each.watch = None  # and with it the memory of its graph
+                    each.watch = None  # which frees its graph
             runners = [each for each in runners if each.watch]
             if turn >= 2 and (len(runners) < 2 or time.monotonic() > end):
                 break
         for each in runners:
-            self._note(each.config, statuses.TIMED, statistics.median(each.samples))
+            self._set_trial(each.config, statuses.TIMED, statistics.median(each.samples))
         return bool(runners)
 
-    def _note(
+    def _set_trial(
         self, config: Config, status: str, seconds: float | None = None, message: str = ""
     ) -> None:
-        self._trials[config] = Trial(config, status, seconds and 1e3 * seconds, message)
+        ms = None if seconds is None else 1e3 * seconds
+        self._trials[config] = Trial(config, status, ms, message)
 
     @contextlib.contextmanager
-    def _recording(self, config: Config) -> Iterator[None]:
-        """A failure costs only its candidate, as long as the device survives."""
+    def _catching_failure(self, config: Config) -> Iterator[None]:
+        """Marks the config as failed if the block raises, and goes on if the device survived."""
         try:
             yield
         except Exception as error:
             is_memory = isinstance(error, _OUT_OF_MEMORY) or getattr(error, "_killed", False)
             message = f"{type(error).__name__}: {error}".partition("\n\n")[0].strip()
-            self._note(
-                config, statuses.OUT_OF_MEMORY if is_memory else statuses.FAILED, None, message
-            )
+            status = statuses.OUT_OF_MEMORY if is_memory else statuses.FAILED
+            self._set_trial(config, status, message=message)
             self.errors.append(error)
             try:
                 self._backend.synchronize()

@@ -8,7 +8,6 @@ import os
 import pathlib
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy
@@ -20,24 +19,24 @@ from jitcu._tuning import keys
 from jitcu._tuning.calls import Call, Parameters
 from jitcu._tuning.config import Config, Trial
 from jitcu._tuning.decision import Tuning, decide
-from jitcu._tuning.records import StoredWinner, digest
 from jitcu._tuning.search import Settings
-from jitcu._tuning.store import Store
+from jitcu._tuning.stored_winner import StoredWinner, digest
+from jitcu._tuning.tuning_file import TuningFile
 from jitcu_core import JitcuError, _native
 from jitcu_core._cache import cache_root, file_label
 from jitcu_core._call import hide_from_tracing, start_shim
 from jitcu_core._system import ForkSafeLock
 from jitcu_core.errors import suggest
 
-_MAX_KINDS = 4096  # of arguments that have a built candidate
-_at_work: contextvars.ContextVar[tuple["Tuned", ...]] = contextvars.ContextVar("tuned", default=())
-
-Key = Sequence[str] | Callable[..., object] | None
+_MAX_CANDIDATES = 4096  # that one table remembers
+_in_progress: contextvars.ContextVar[tuple["Tuned", ...]] = contextvars.ContextVar(
+    "tuned", default=()
+)
 
 
 def autotune(
     configs: Iterable[Config],
-    key: Key = None,
+    key: Sequence[str] | Callable[..., object] | None = None,
     *,
     prune: Callable[..., bool] | None = None,
     reference: Callable[..., object] | None = None,
@@ -51,24 +50,39 @@ def autotune(
     group: Any = None,
     verbose: bool = False,
 ) -> Callable[[Callable[..., Any]], "Tuned"]:
-    """Makes a function that builds a candidate into one that calls the fastest candidate.
+    """Turns a function that builds a candidate into a `Tuned` one that calls the fastest candidate.
 
-        @autotune(Config.grid(BLOCK=[128, 256, 512]), key=["x"])
-        def softmax(out, x, *, BLOCK):
-            return load_ops("softmax", source, backend="cuda", defines={"BLOCK": BLOCK}).softmax
+    ```python
+    @autotune(Config.grid(BLOCK=[128, 256, 512]), key=["x"])
+    def softmax(out, x, *, BLOCK):
+        return load_ops("softmax", source, backend="cuda", defines={"BLOCK": BLOCK}).softmax
+    ```
 
-        softmax(out, x)
+    The function takes a call's arguments and a config's keywords, and runs in several threads at
+    once. Tuning happens once for each key and device model, and later processes reuse the winner.
 
-    It tunes once for each key and device model, and the winner is kept between processes. The
-    function runs in several threads at once. If no candidate works, the call raises a JitcuError
-    that says why. docs/autotune.md describes each argument.
+    Args:
+        configs: The configs to try.
+        key: What selects a winner: the names of arguments, or a function of the arguments. An array
+            counts by shape, strides, dtype and device type. The default is all arrays and integers.
+        prune: Is called as the function is, and returns true to leave that config out.
+        reference: A function of the arguments whose results each candidate must match.
+        rtol: The relative tolerance of that check. The default is that of `torch.testing`.
+        atol: The absolute tolerance. Give both tolerances or neither.
+        budget_s: The seconds after which untried configs are skipped, once one candidate works.
+        cold: Whether to evict the device's last-level cache before each timed call.
+        backend: Whose timer to use. The default follows the arrays, or else prefers an accelerator.
+        cache_path: The tuning file. By default, each function has its own in jitcu's cache.
+        version: Any value. Changing it invalidates the stored winners.
+        group: A `torch.distributed` group whose ranks share the search, or a function that returns it.
+        verbose: Whether to print the results, and show progress even without a terminal.
     """
     if callable(configs) or not isinstance(configs, Iterable):
         raise TypeError(
             "autotune takes a list of Configs, as in @autotune(Config.grid(BLOCK=[64, 128]))."
         )
-    for name, function in (("prune", prune), ("reference", reference)):
-        check_callable(name, function, optional=True)
+    check_callable("prune", prune, optional=True)
+    check_callable("reference", reference, optional=True)
     check_tolerances(rtol, atol)
     check_amount("budget_s", budget_s)
     if cache_path is not None:
@@ -76,31 +90,27 @@ def autotune(
         if os.path.exists(cache_path) and not os.path.isfile(cache_path):
             raise ValueError(f"cache_path must be a file, such as {cache_path}/tuned.json.")
     settings = Settings(reference, rtol, atol, budget_s, cold, verbose)
-    tuning = Tuning(_distinct(configs), prune, settings, group)
-    options = _Options(_checked_key(key), backend, cache_path, keys.as_json(version, "version"))
+    configs, key, version = _distinct(configs), _checked_key(key), keys.as_json(version, "version")
+    tuning = Tuning(configs, key, prune, settings, backend, cache_path, version, group)
 
     def decorate(function: Callable[..., Any]) -> Tuned:
         check_callable("What autotune decorates", function)
-        return Tuned(function, tuning, options)
+        return Tuned(function, tuning)
 
     return decorate
 
 
-@dataclass(frozen=True)
-class _Options:
-    key: Key
-    backend: str | None
-    cache_path: str | None
-    version: Any
-
-
 class _Decided(NamedTuple):
     trials: list[Trial]  # the winner first
-    record: StoredWinner
+    stored: StoredWinner
 
 
 class Tuned(_native.Selector):
-    """Calls the winner for its arguments' key, tuning first if there is none."""
+    """What `autotune` returns. A call runs the winner for its arguments, and first tunes if needed.
+
+    Tuning raises `JitcuError` if no candidate works or a graph is being captured, and `KernelError`
+    if a candidate crashes the device. `__wrapped__` is the function as you wrote it.
+    """
 
     _table: dict[Any, Callable[..., Any]]
 
@@ -110,18 +120,18 @@ class Tuned(_native.Selector):
         self._table = table
         return self
 
-    def __init__(self, function: Callable[..., Any], tuning: Tuning, options: _Options) -> None:
-        self._tuning, self._options = tuning, options
+    def __init__(self, function: Callable[..., Any], tuning: Tuning) -> None:
+        self._tuning = tuning
         self._parameters = Parameters(function, tuning.configs)
         functools.update_wrapper(self, function, updated=())
         self.__signature__ = self._parameters.signature
         self._label = _label(function)
         texts = sorted(config._text for config in tuning.configs)
-        self._configs_digest = digest([texts, *tuning.settings.deciding()])
+        self._configs_digest = digest([texts, *tuning.settings.affecting_the_winner()])
         self._decided: dict[str, _Decided] = {}
         self._built: dict[object, Callable[..., Any]] = {}
         self._lock = ForkSafeLock()
-        for name in () if callable(options.key) else options.key or ():
+        for name in tuning.key if isinstance(tuning.key, list) else ():
             if name not in self.__signature__.parameters:
                 raise ValueError(
                     f"key names {name!r}, which is no argument of {self._parameters.name}(). "
@@ -130,11 +140,11 @@ class Tuned(_native.Selector):
         hide_from_tracing(Tuned._choose, keys.describe)
 
     def best_config(self, *args: Any, **kwargs: Any) -> Config:
-        """The winner for these arguments. It tunes if need be, and leaves them as they are."""
+        """Returns the winner for these arguments. It tunes if needed, and leaves them unchanged."""
         return self.results(*args, **kwargs)[0].config
 
     def results(self, *args: Any, **kwargs: Any) -> list[Trial]:
-        """What became of each config, the winner first. It tunes as `best_config` does."""
+        """Returns a trial for each config, the winner first. It tunes as `best_config` does."""
         with self._locked():
             return list(self._decide(self._call(args, kwargs)).trials)
 
@@ -143,8 +153,9 @@ class Tuned(_native.Selector):
         with self._locked():
             for table in (self._table, self._built, self._decided):
                 table.clear()
-            if os.path.exists((store := self._store()).path):
-                store.update(lambda entries: [e for e in entries if e["function"] != self._label])
+            file = self._file()
+            if os.path.exists(file.path):
+                file.update(lambda entries: [e for e in entries if e["function"] != self._label])
 
     def __repr__(self) -> str:
         return f"<jitcu tuned function {self._parameters.name}{self.__signature__}>"
@@ -152,99 +163,101 @@ class Tuned(_native.Selector):
     def __reduce__(self) -> str:
         return str(vars(self)["__qualname__"])  # by name, as a function is pickled
 
-    # The dispatcher calls these two.
+    # The native Selector calls these two by name.
 
     _describe = staticmethod(keys.describe)
 
     def _choose(self, fingerprint: object, /, *args: Any, **kwargs: Any) -> Callable[..., Any]:
         with self._locked():
-            call, key = self._call(args, kwargs), self._options.key
-            if callable(key) or not keys.is_told_by_kind([call.named[name] for name in key or ()]):
+            call, key = self._call(args, kwargs), self._tuning.key
+            if callable(key) or not keys.is_fully_specialized(
+                [call.named[name] for name in key or ()]
+            ):
                 chosen = self._by_key()
             else:
                 chosen = self._resolve(call)
             chosen = self._parameters.adapt(chosen, len(args), list(kwargs))
             if any(isinstance(array, torch.Tensor) for _, array in arrays_in(call.named, "")):
-                start_shim(torch)  # a candidate that is not jitcu's has not done so
+                start_shim(torch)  # only jitcu's own candidates start the fast path themselves
             return _remember(self._table, fingerprint, chosen)
 
     def _by_key(self) -> Callable[..., Any]:
-        """For one kind of arguments, whose key may still differ from call to call."""
-        key = self._options.key
+        """Returns a dispatcher that computes the key at each call, since a fingerprint lacks it."""
+        key = self._tuning.key
         known: dict[object, Callable[..., Any]] = {}
 
         def named(*args: Any, **kwargs: Any) -> object:
-            return self._key(self._parameters.bind(args, kwargs).arguments)
+            return self._named_key(self._parameters.bind(args, kwargs).arguments)
 
         def choose(value: object, /, *args: Any, **kwargs: Any) -> Callable[..., Any]:
             with self._locked():
                 return _remember(known, value, self._resolve(self._call(args, kwargs)))
 
         compute: Callable[..., Any] = key if callable(key) else named
-        hide_from_tracing(compute, keys.frozen, choose)
-        return _native.by_key(compute, keys.frozen, known, choose)
+        hide_from_tracing(compute, keys.hashable, choose)
+        return _native.by_key(compute, keys.hashable, known, choose)
 
     @contextlib.contextmanager
     def _locked(self) -> Iterator[None]:
-        if self in _at_work.get():  # from a building thread, it would wait for itself for ever
+        if self in _in_progress.get():  # from a building thread, this would deadlock
             raise JitcuError(
                 f"{self._parameters.name}() is called by one of its own candidates, or while one is "
                 "built. Call the kernel there, or another tuned function."
             )
-        token = _at_work.set((*_at_work.get(), self))
+        token = _in_progress.set((*_in_progress.get(), self))
         try:
             with self._lock:
                 yield
         finally:
-            _at_work.reset(token)
+            _in_progress.reset(token)
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
-        return Call(self._parameters, args, kwargs, self._options.backend)
+        return Call(self._parameters, args, kwargs, self._tuning.backend)
 
     def _resolve(self, call: Call) -> Callable[..., Any]:
         return self._candidate(call, self._decide(call))
 
     def _candidate(self, call: Call, decided: _Decided) -> Callable[..., Any]:
         winner = decided.trials[0].config
-        kind = winner, keys.describe(call.named)
-        if kind not in self._built:
-            _remember(self._built, kind, call.build(winner).candidate)
-            decided.record.add_build(call, winner)
-        return self._built[kind]
+        variant = winner, keys.describe(call.named)
+        if variant not in self._built:
+            _remember(self._built, variant, call.build(winner).candidate)
+            decided.stored.add_build(call, winner)
+        return self._built[variant]
 
-    def _key(self, named: dict[str, Any]) -> dict[str, Any]:
-        if self._options.key is None:
-            return keys.default_key(named)
-        assert not callable(self._options.key)
-        return {name: keys.as_json(named[name], f"The key {name}") for name in self._options.key}
+    def _named_key(self, named: dict[str, Any]) -> dict[str, Any]:
+        if isinstance(self._tuning.key, list):
+            return {name: keys.as_json(named[name], f"The key {name}") for name in self._tuning.key}
+        return keys.default_key(named)
 
     def _decide(self, call: Call) -> _Decided:
-        key = self._options.key
         with call.place.current():
+            if callable(self._tuning.key):
+                key = keys.as_json(call.applied(self._tuning.key)(), "The key")
+            else:
+                key = self._named_key(call.named)
             identity = {
                 "function": self._label,
                 "device": call.place.backend.describe_device().model,
-                "key": keys.as_json(call.applied(key)(), "The key")
-                if callable(key)
-                else self._key(call.named),
-                "version": self._options.version,
+                "key": key,
+                "version": self._tuning.version,
                 "configs": self._configs_digest,
             }
-            if (text := keys.text_of(identity)) not in self._decided:
-                record = StoredWinner(self._store(), identity, self._tuning.configs)
-                self._decided[text] = _Decided(decide(self._tuning, call, record), record)
+            text = keys.text_of(identity)
+            if text not in self._decided:
+                stored = StoredWinner(self._file(), identity, self._tuning.configs)
+                self._decided[text] = _Decided(decide(self._tuning, call, stored), stored)
                 self._candidate(call, self._decided[text])  # while the winner is still built
         return self._decided[text]
 
-    def _store(self) -> Store:
-        path = self._options.cache_path
+    def _file(self) -> TuningFile:
         name = file_label(self._label.partition("#")[0])[-200:]
-        return Store(path or f"{cache_root()}/tuning/{name}.json")
+        return TuningFile(self._tuning.cache_path or f"{cache_root()}/tuning/{name}.json")
 
 
-def _checked_key(key: Any) -> Key:
+def _checked_key(key: Any) -> Any:
     if key is None or callable(key):
-        return key  # type: ignore[no-any-return]
+        return key
     names = list(key) if isinstance(key, Iterable) and not isinstance(key, str) else [key]
     if not all(isinstance(name, str) for name in names):
         raise TypeError(f"key must be a list of arguments' names, or a function, not {key!r}.")
@@ -268,8 +281,9 @@ def _distinct(configs: Iterable[Config]) -> list[Config]:
 
 
 def _label(function: Any) -> str:
-    """The same whether its file is run or imported, and another for each that a factory makes."""
-    suffix = f"#{digest(values)[:8]}" if (values := keys.made_with(function)) else ""
+    """Names a function in tuning files. Running or importing its file gives the same name."""
+    values = keys.captured_values(function)  # these tell apart the functions of one factory
+    suffix = f"#{digest(values)[:8]}" if values else ""
     while isinstance(function, functools.partial):
         function = function.func
     module = function.__module__ or ""
@@ -282,7 +296,7 @@ def _label(function: Any) -> str:
 
 
 def _remember(table: dict[Any, Any], key: object, value: Callable[..., Any]) -> Callable[..., Any]:
-    if len(table) >= _MAX_KINDS:
-        del table[next(iter(table))]
+    if len(table) >= _MAX_CANDIDATES:
+        del table[next(iter(table))]  # the oldest
     table[key] = value
     return value

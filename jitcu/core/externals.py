@@ -1,4 +1,4 @@
-"""The search for external libraries, where the original jitcu has it."""
+"""Finds external libraries, as the original jitcu does."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,20 +11,29 @@ __all__ = ["ResolvedExternal", "resolve_externals"]
 
 @dataclass(frozen=True)
 class ResolvedExternal:
-    """Where a library is, in terms that suit a compiler command of your own."""
+    """Where a library is, in terms that suit a compiler command of your own.
+
+    Attributes:
+        name: The library's name.
+        root: The folder that it was found in, or `None` if it comes with the compiler.
+        include_paths: The folders to pass with `-I`.
+        lib_paths: The folders to pass with `-L`.
+        link_libs: Flags such as `-lz`, or `-l:libz.so.1` if there is only a versioned file.
+        extra_cuda_cflags: The other flags that nvcc needs for it.
+    """
 
     name: str
-    root: Path | None  # None for a library that comes with the compiler
+    root: Path | None
     include_paths: list[Path]
     lib_paths: list[Path]
-    link_libs: list[str]  # flags such as -lz, or -l:libz.so.1 if there is only a versioned name
+    link_libs: list[str]
     extra_cuda_cflags: list[str]
 
 
 def resolve_externals(spec: ExternalLibs) -> list[ResolvedExternal]:
     """Finds a list of libraries, or a dict of them with their paths.
 
-    Raises a RuntimeError for one that is not found, and a KeyError for an unknown name.
+    It raises `RuntimeError` for one that is not found, and `KeyError` for an unknown name.
     """
     return [_resolved(found) for found in find_libraries(spec)]
 

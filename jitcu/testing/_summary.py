@@ -6,7 +6,7 @@ import pytest
 
 from jitcu._text import format_table
 
-# A test's phases may end differently; the later of these stands for it.
+# A test's phases may end differently; the one that comes last here counts.
 _OUTCOMES = ("passed", "xpassed", "xfailed", "skipped", "failed")
 
 

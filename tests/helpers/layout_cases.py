@@ -53,7 +53,7 @@ def cxx_type(value):
     return f"Int<{value}>" if isinstance(value, int) else value.cxx_type
 
 
-class Dice(random.Random):
+class RandomArguments(random.Random):
     def chance(self, probability):
         return self.random() < probability
 
@@ -99,7 +99,7 @@ class Dice(random.Random):
             return tuple(self.tiler(part, False) for part in parts)
         if self.chance(0.3 if top else 0.7):
             return self.choice((1, 2, 2, 3, 4, 4, 8, None))
-        return self.layout(small=True, swizzles=0.15 * top)
+        return self.layout(small=True, swizzles=0.15 if top else 0)
 
     def arguments(self, name):
         a = self.layout(small=name.endswith("product"), swizzles=0.2)
@@ -122,21 +122,25 @@ class Dice(random.Random):
             return a.shape, self.like(a.shape, lambda _: self.randrange(5), 0.2)
         if name == "tile_to_shape":
             target = [ours.size(mode) * self.randint(1, 3) + self.chance(0.05) for mode in a]
-            target += [self.shape()] * self.chance(0.3)
-            order = [tuple(self.sample(range(len(target)), len(target)))] * self.chance(0.5)
-            return a, target[0] if len(target) == 1 and self.chance(0.5) else tuple(target), *order
+            extra_mode = self.shape()
+            if self.chance(0.3):
+                target.append(extra_mode)
+            order = tuple(self.sample(range(len(target)), len(target)))
+            has_order = self.chance(0.5)
+            shape = target[0] if len(target) == 1 and self.chance(0.5) else tuple(target)
+            return (a, shape, order) if has_order else (a, shape)
         if name == "call":
             return a, self.like(a.shape, lambda mode: self.randrange(ours.size(mode) + 2), 0.3)
         return (a, self.randrange(ours.rank(a))) if name == "mode" else (a,)
 
 
 def cases(seed, count):
-    """`count` calls of each operation: the (case, result) that we accept, and the (case, error)."""
+    """Makes `count` calls of each operation. Returns the (case, result) and (case, error) lists."""
     accepted, refused = [], []
     for name in OPERATIONS:
-        dice = Dice(f"{seed} {name}")
+        generator = RandomArguments(f"{seed} {name}")
         for _ in range(count):
-            case = Case(name, dice.arguments(name))
+            case = Case(name, generator.arguments(name))
             try:
                 accepted.append((case, case.run()))
             except ValueError as error:
@@ -158,7 +162,7 @@ def cuda_headers():
 
 
 def with_cute(source, **kwargs):
-    """Built by the host compiler, which takes a fraction of nvcc's time."""
+    """Builds with the host compiler, which takes a fraction of nvcc's time."""
     need_library("cutlass")
     if cuda_headers() is None:
         missing("CUDA's headers are not installed")
@@ -182,7 +186,7 @@ template <auto n> struct Plain<C<n>> { using type = Int<int(n)>; };
 
 
 def disagreements(accepted, read_output):
-    """The cases whose result has another type in CuTe, from one build."""
+    """Returns the cases whose result has another type in CuTe. One build checks them all."""
     rows = "".join(f"TYPE({case.cxx()}), TYPE({cxx_type(got)}{{}}),\n" for case, got in accepted)
     show = "for (const char* type : types) puts(type); fflush(stdout);"
     with_cute(
@@ -197,7 +201,7 @@ def disagreements(accepted, read_output):
 
 
 def compiled_by_cute(suspects):
-    """Those that CuTe takes. A failed template is reported once, so the rest are built again."""
+    """Returns the cases that CuTe compiles. It reports a failed template once, so this repeats."""
     while suspects:
         rows = "".join(
             f'#line 1 "case_{number}"\nstatic_assert(!std::is_void_v<decltype({case.cxx()})>);\n'

@@ -1,6 +1,6 @@
-"""A backend whose clock moves only by what its work says it costs, so that timing has right answers.
+"""A backend whose clock advances by the stated cost of its work, so that timings are exact.
 
-Its arrays are the CPU's. A launch costs the host LAUNCH, except in a replayed graph.
+Its arrays are the CPU's. A launch costs the host LAUNCH seconds, except in a replayed graph.
 """
 
 import pytest

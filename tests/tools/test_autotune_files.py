@@ -16,8 +16,8 @@ from support import ROOT, cpu, returning, run_python, start_python
 
 import jitcu
 from jitcu import Config, autotune
-from jitcu._tuning import store
 from jitcu._tuning.keys import as_json
+from jitcu._tuning.tuning_file import TuningFile
 
 X = torch.ones(4)
 
@@ -312,8 +312,8 @@ def test_any_key_or_setting_comes_back_from_the_file(path, value):
         "builds": {},
     }
     entry |= {"winner": {"A": data}, "results": [result]}
-    store.Store(path).update(lambda entries: [entry])
-    assert store.Store(path).entries() == [entry]
+    TuningFile(path).update(lambda entries: [entry])
+    assert TuningFile(path).entries() == [entry]
 
 
 class Mode(enum.Enum):

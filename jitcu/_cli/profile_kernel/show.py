@@ -79,7 +79,8 @@ def _show_excess(source: Source, unit: str, top: int) -> list[Line]:
         return line.counts[unit] - line.counts[f"ideal {unit}"]
 
     lines = sorted((line for line in source.lines if excess(line) > 0), key=excess, reverse=True)
-    print(f"\n  {_ACCESSES[unit]}{_how_many(lines, top)}")
+    remark = f": the worst {top} of {len(lines)} lines" if len(lines) > top else ""
+    print(f"\n  {_ACCESSES[unit]}{remark if lines else ': none'}")
     rows = []
     for line in lines[:top]:
         ideal = line.counts[f"ideal {unit}"]
@@ -142,12 +143,6 @@ def _show_lines(
     if lines:
         full = [(place(at), *row, _shorten(at.text)) for at, row in zip(lines, rows, strict=True)]
         print(textwrap.indent(format_table([("line", *header, "source"), *full]), _INDENT))
-
-
-def _how_many(lines: Sequence[Line], top: int) -> str:
-    if len(lines) > top:
-        return f": the worst {top} of {len(lines)} lines"
-    return "" if lines else ": none"
 
 
 def _duration(launch: Launch) -> str:

@@ -1,12 +1,12 @@
-"""One key's entry in a tuning file: what it holds, and whether that still stands."""
+"""Reads and writes one key's winner in a tuning file, and tells whether it is still valid."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from jitcu._tuning.calls import Call
 from jitcu._tuning.config import CRASHED, TIMED, Config, Trial
-from jitcu._tuning.keys import kind_of, text_of
-from jitcu._tuning.store import FileEntry, Store
+from jitcu._tuning.keys import specialization, text_of
+from jitcu._tuning.tuning_file import FileEntry, TuningFile
 from jitcu_core._system import digest_of
 
 _SUBJECT = ("function", "device", "key")
@@ -20,18 +20,18 @@ def digest(data: Any) -> str:
 
 
 class StoredWinner:
-    """`identity` has the members that tell its entry from all others."""
+    """One entry of the file. `identity` has the members that tell it from all other entries."""
 
-    def __init__(self, store: Store, identity: FileEntry, configs: Sequence[Config]) -> None:
-        self._store, self._identity = store, identity
+    def __init__(self, file: TuningFile, identity: FileEntry, configs: Sequence[Config]) -> None:
+        self._file, self._identity = file, identity
         self._configs = {config._text: config for config in configs}
         self._known_loads: list[list[str]] = []
 
     def read(
         self, call: Call, is_pruned: Callable[[Config], bool]
     ) -> tuple[list[Trial], dict[Config, list[str]]]:
-        """The trials, if their winner still stands; and the loads of the configs that crashed."""
-        entries = [e for e in self._store.entries() if self._agrees(e, (*_SUBJECT, "version"))]
+        """Returns the trials, if their winner is still valid, and the loads of crashed configs."""
+        entries = [e for e in self._file.entries() if self._agrees(e, (*_SUBJECT, "version"))]
         crashed = {
             config: result["loads"]
             for entry in entries
@@ -39,8 +39,10 @@ class StoredWinner:
             if result["status"] == CRASHED and (config := self._config(result["config"]))
         }
         entry = next((entry for entry in entries if self._agrees(entry, _IDENTITY)), None)
-        winner = entry and self._config(entry["winner"])
-        if not entry or not winner or is_pruned(winner) or not self._stands(entry, call, winner):
+        if entry is None:
+            return [], crashed
+        winner = self._config(entry["winner"])
+        if winner is None or is_pruned(winner) or not self._is_still_valid(entry, call, winner):
             return [], crashed
         trials = {winner: Trial(winner, TIMED)}
         for result in entry["results"]:
@@ -51,13 +53,13 @@ class StoredWinner:
     def write(
         self, call: Call, trials: Sequence[Trial], crashed: Mapping[Config, list[str]]
     ) -> None:
-        """The first trial is the winner, unless it crashed."""
+        """Stores the trials. The first is the winner, unless it crashed."""
         winner = None if trials[0].status == CRASHED else trials[0].config
         results = [
             {
                 "config": trial.config._json,
                 "status": trial.status,
-                "ms": trial.ms and float(f"{trial.ms:.6g}"),
+                "ms": None if trial.ms is None else float(f"{trial.ms:.6g}"),
                 "message": trial.message,
                 "loads": call.loads(trial.config) or crashed.get(trial.config, []),
             }
@@ -66,7 +68,7 @@ class StoredWinner:
 
         def change(entries: list[FileEntry]) -> list[FileEntry]:
             old = next((entry for entry in entries if self._agrees(entry, _IDENTITY)), {})
-            new = self._identity | {"winner": winner and winner._json, "builds": {}}
+            new = self._identity | {"winner": winner._json if winner else None, "builds": {}}
             if winner:
                 kept = old["builds"] if old.get("winner") == winner._json else {}
                 new["builds"] = _with_build(kept, call, winner)
@@ -74,15 +76,15 @@ class StoredWinner:
             gone = [old, *related[: 1 - _MAX_ENTRIES]]
             return [*(e for e in entries if e not in gone), new | {"results": results}]
 
-        self._store.update(change)
+        self._file.update(change)
         self._known_loads = [call.loads(winner)] if winner else []
 
     def add_build(self, call: Call, winner: Config) -> None:
-        """Other arguments of this key led to other code, which the next process should accept too."""
+        """Stores the winner's loads for other arguments of this key, for the next process."""
         if call.loads(winner) in self._known_loads:
             return
         self._known_loads = [call.loads(winner), *self._known_loads[:_MAX_BUILDS]]
-        self._store.update(
+        self._file.update(
             lambda entries: [
                 entry | {"builds": _with_build(entry["builds"], call, winner)}
                 if self._agrees(entry, _IDENTITY) and entry["winner"] == winner._json
@@ -91,14 +93,15 @@ class StoredWinner:
             ]
         )
 
-    def _stands(self, entry: FileEntry, call: Call, winner: Config) -> bool:
+    def _is_still_valid(self, entry: FileEntry, call: Call, winner: Config) -> bool:
         try:
             now = set(call.build(winner).loads)
-        except Exception:  # the search meets it again, and records it
+        except Exception:  # the search will meet the error again, and report it
             return False
         builds = entry["builds"]
-        known = [builds[key]] if (key := _arguments(call)) in builds else list(builds.values())
-        # A function that remembers a load shows it for only the first candidate that needs it.
+        key = _arguments_digest(call)
+        known = [builds[key]] if key in builds else list(builds.values())
+        # If the function caches a load itself, only the first candidate that needs it shows it.
         by_any = {load for result in entry["results"] for load in result["loads"]}
         if not any(now <= set(then) or set(then) <= now <= by_any for then in known):
             return False
@@ -112,11 +115,10 @@ class StoredWinner:
         return self._configs.get(text_of(data))
 
 
-def _arguments(call: Call) -> str:
-    return digest(kind_of(call.named))
+def _arguments_digest(call: Call) -> str:
+    return digest(specialization(call.named))
 
 
-def _with_build(
-    builds: Mapping[str, list[str]], call: Call, winner: Config
-) -> dict[str, list[str]]:
-    return dict([*{**builds, _arguments(call): call.loads(winner)}.items()][-_MAX_BUILDS:])
+def _with_build(builds: Mapping[str, Any], call: Call, winner: Config) -> dict[str, list[str]]:
+    merged = {**builds, _arguments_digest(call): call.loads(winner)}
+    return dict(list(merged.items())[-_MAX_BUILDS:])

@@ -1,4 +1,4 @@
-"""The tuning file: JSON that several processes add to. docs/autotune.md gives its format."""
+"""Reads and updates a tuning file, which is JSON that several processes add to."""
 
 import contextlib
 import json
@@ -13,7 +13,7 @@ from jitcu_core._system import file_lock, unique_id, write_atomically
 FileEntry = dict[str, Any]
 
 _FORMAT, _VERSION = "jitcu-tuning", 1
-_PATIENCE_S, _ATTEMPTS = 30, 5
+_LOCK_TIMEOUT_S, _ATTEMPTS = 30, 5
 _ENTRY = {
     "function": str,
     "device": str,
@@ -35,11 +35,11 @@ class _NewerError(Exception):
     pass
 
 
-class Store:
-    """A file that cannot be used costs a warning, and never the tuning or its own contents."""
+class TuningFile:
+    """If the file cannot be used, there is a warning, tuning goes on, and its contents are kept."""
 
     def __init__(self, path: str) -> None:
-        self.path = os.path.realpath(path)  # so that a link stays one
+        self.path = os.path.realpath(path)  # so that a write does not replace a symbolic link
 
     def entries(self) -> list[FileEntry]:
         try:
@@ -53,14 +53,15 @@ class Store:
         return entries
 
     def update(self, change: Callable[[list[FileEntry]], list[FileEntry]]) -> None:
-        """`change` must leave what it has already changed as it is."""
+        """Applies `change` to the entries. Applying it a second time must change nothing more."""
         try:
             os.makedirs(os.path.dirname(self.path), exist_ok=True)
-            with file_lock(f"{self.path}.lock", _PATIENCE_S):
-                # Reading it back mends what a writer that no lock stopped has undone meanwhile.
+            with file_lock(f"{self.path}.lock", _LOCK_TIMEOUT_S):
+                # Where locks do not work, another writer may undo the change, so read it back.
                 for _ in range(_ATTEMPTS):
                     document = self._read_or_set_aside()
-                    if (entries := change(document["entries"])) == document["entries"]:
+                    entries = change(document["entries"])
+                    if entries == document["entries"]:
                         break
                     self._write(document | {"entries": entries})
         except (OSError, _NewerError) as error:
@@ -105,9 +106,8 @@ class Store:
             os.close(os.open(self.path, os.O_WRONLY))  # a rename would ignore that it is read-only
             open(partial, "wb").close()
             shutil.copymode(self.path, partial)
-        write_atomically(
-            self.path, f"{_laid_out(document)}\n".encode(errors="backslashreplace"), partial
-        )
+        data = f"{_to_text(document)}\n".encode(errors="backslashreplace")
+        write_atomically(self.path, data, partial)
 
 
 def _empty() -> dict[str, Any]:
@@ -127,20 +127,21 @@ def _is_entry(entry: Any) -> bool:
     return all(isinstance(some, list) and all(isinstance(d, str) for d in some) for some in loads)
 
 
-def _laid_out(value: Any, depth: int = 0) -> str:
-    """A line for each member of an entry, and for each of its results."""
-    if depth == 2 or depth == 0:
-        items = [
-            f"{_laid_out(name, 4)}: {_laid_out(item, depth + 1 if name in ('entries', 'results') else 4)}"
-            for name, item in value.items()
-        ]
-    elif depth < 4 and isinstance(value, list) and value:
-        items = [_laid_out(item, depth + 1) for item in value]
-    else:
-        return json.dumps(value, ensure_ascii=False)
-    start, end = "[]" if depth % 2 else "{}"
-    indent = "\n" + "  " * depth
-    return f"{start}{indent}  " + f",{indent}  ".join(items) + indent + end
+def _to_text(value: Any, indent: str = "") -> str:
+    """Formats the document, or an entry, with a line for each member and for each result."""
+    inner, members = indent + "  ", []
+    for name, item in value.items():
+        text = _one_line(item)
+        if name in ("entries", "results") and isinstance(item, list) and item:
+            deeper = inner + "  "
+            rows = [_to_text(row, deeper) if name == "entries" else _one_line(row) for row in item]
+            text = f"[\n{deeper}" + f",\n{deeper}".join(rows) + f"\n{inner}]"
+        members.append(f"{inner}{_one_line(name)}: {text}")
+    return "{\n" + ",\n".join(members) + f"\n{indent}}}"
+
+
+def _one_line(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
 
 
 def _warn(message: str) -> None:
