@@ -17,7 +17,7 @@ class _Dtype(enum.Enum):
 
 
 class Tensor:
-    """Holds the enum `Dtype`, whose members are those of `jc::DataType` in upper case."""
+    """Holds the enum `Dtype`, as in the original jitcu."""
 
     Dtype = _Dtype(  # type: ignore[call-arg]
         "Dtype",
@@ -25,3 +25,4 @@ class Tensor:
         module=__name__,
         qualname="Tensor.Dtype",
     )
+    """The members of `jc::DataType` in upper case. `from_torch_dtype` looks one up."""

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from layout_cases import (
     OPERATIONS,
     Case,
-    Dice,
+    RandomArguments,
     cases,
     compiled_by_cute,
     disagreements,
@@ -28,7 +28,7 @@ from jitcu.layout import Layout, Swizzle, composition, make_layout, size
 
 # JITCU_TEST_LAYOUTS=seed,count compares other and more calls of each operation with CuTe.
 SEED, COUNT = map(int, os.environ.get("JITCU_TEST_LAYOUTS", "0,6").split(","))
-layouts = st.integers(0, 1 << 32).map(lambda seed: Dice(seed).layout(small=True))
+layouts = st.integers(0, 1 << 32).map(lambda seed: RandomArguments(seed).layout(small=True))
 
 
 @pytest.fixture(autouse=True)
