@@ -29,9 +29,8 @@ plugins:
           paths: [., plugins/ascend, plugins/cuda]
           options:
             preload_modules: [jitcu_core]
-            filters: ["!^_", "^__(call|getitem)__$"]
+            filters: ["!^_", "^__(init|call|getitem)__$"]
             inherited_members: true
-            merge_init_into_class: true
             separate_signature: true
             show_if_no_docstring: true
             show_root_heading: true
