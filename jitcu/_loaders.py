@@ -3,10 +3,11 @@
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import cast
 
 from jitcu_core import CommonOptions
-from jitcu_core._call import Kernels, Library, bind, bind_kernels
-from jitcu_core._load import BuildInfo, load_bundled, obtain, prepare, write_bundle
+from jitcu_core._call import Kernels, Library, bind
+from jitcu_core._load import KERNELS, BuildInfo, load_bundled, obtain, prepare, write_bundle
 from jitcu_core._request import ExternalLibs, PathLike, read_functions, read_kernel_names
 
 
@@ -110,8 +111,8 @@ def load_kernels(
     request = prepare(
         name,
         sources,
+        KERNELS,
         backend=backend,
-        launched=True,
         functions=read_kernel_names(kernel_names),
         toolchain=toolchain,
         options=options,
@@ -123,7 +124,7 @@ def load_kernels(
         backend_options=backend_options,
     )
     loaded = obtain(request, force=force_recompile, verbose=verbose)
-    return bind_kernels(loaded, request.backend, strict, release_gil)
+    return cast(Kernels, bind(loaded, request.backend, strict, release_gil))
 
 
 def export(lib: Library, path: str | os.PathLike[str]) -> Path:
@@ -145,5 +146,4 @@ def load_bundle(
     loaded, backend = load_bundled(os.fspath(path))
     if strict is None:
         strict = not loaded.entry.record.trust_specs
-    binder = bind_kernels if loaded.entry.record.launched else bind
-    return binder(loaded, backend, strict, release_gil)
+    return bind(loaded, backend, strict, release_gil)

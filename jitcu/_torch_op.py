@@ -9,8 +9,8 @@ from typing import Any
 
 import torch
 
-from jitcu_core._call import ARRAY_KINDS, NULLABLE, ON_HOST, WRITTEN, Kind, Param, Signature
-from jitcu_core._native import Function
+from jitcu_core._call import ARRAY_KINDS, Kind, Param, Signature
+from jitcu_core._native import NULLABLE, ON_HOST, WRITTEN, Function
 
 _NAMESPACE = "jitcu"
 _SCALAR_TYPES: dict[int, str] = {

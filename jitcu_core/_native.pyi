@@ -3,8 +3,10 @@ from typing import Any
 
 from typing_extensions import Self
 
-from jitcu_core._call.params import Param
-from jitcu_core._call.signature import Signature
+DTYPES: tuple[tuple[str, int, str | None], ...]  # each one's name, size and C++ type
+
+def __getattr__(name: str) -> int:
+    """The constants that native/tables.h lists."""
 
 class Runtime:
     def __new__(
@@ -18,14 +20,14 @@ class Runtime:
 
 class Function:
     __name__: str
-    _signature: Signature
+    _signature: Any
     _strict: bool
     def __new__(
         cls,
         runtime: Runtime,
-        signature: Signature,
-        result: Param,
-        params: tuple[Param, ...],
+        signature: object,
+        result: tuple[Any, ...],
+        params: tuple[tuple[Any, ...], ...],
         table: int,
         thunk: int,
         address: int,
@@ -66,7 +68,7 @@ class Selector:
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
 
 class Namespace:
-    """Serves a dict's values as attributes; a miss is worded by the subclass's _why_missing."""
+    """Serves a dict's values as attributes; the subclass's _why_missing explains a miss."""
 
     def __init__(self, functions: dict[str, Function], /) -> None: ...
     def __getattr__(self, name: str, /) -> Any: ...

@@ -4,7 +4,7 @@ import re
 import shlex
 import signal
 
-from jitcu_core._interface import Diagnostic, Job, Report
+from jitcu_core._interface import Diagnostic, Job
 from jitcu_core._process import Outcome
 from jitcu_core._request import Request
 from jitcu_core._system import build_timeout_s
@@ -55,9 +55,8 @@ _FIXES = (
 )
 
 
-def compilation_error(
-    request: Request, job: Job, outcome: Outcome, report: Report
-) -> CompilationError:
+def compilation_error(request: Request, job: Job, outcome: Outcome) -> CompilationError:
+    report = outcome.report
     first = report.errors[0] if report.errors else None
     by_signal = outcome.status in (-signal.SIGKILL, 128 + signal.SIGKILL)
     killed = not outcome.timed_out and bool(by_signal or _KILLED.search(report.log))

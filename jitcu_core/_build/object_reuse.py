@@ -23,7 +23,7 @@ _FOLDER = "objects"
 _ENTRIES_SEARCHED = 16
 
 
-class Objects:
+class ObjectReuse:
     def __init__(self, request: Request, slot: Slot, job: Job, plan: Plan) -> None:
         self._request, self._slot, self._job, self._plan = request, slot, job, plan
         # What tells this build's paths from another's. The first contains the second.

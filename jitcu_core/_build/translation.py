@@ -13,7 +13,7 @@ from jitcu_core.errors import CompilationError
 def translate(
     request: Request, tools: Translator, source: object, example_args: object, defines: object
 ) -> Request:
-    """`request` is whole but for its sources and functions."""
+    """Returns the request with the sources and the functions that it still lacks."""
     if not isinstance(example_args, tuple | list):
         raise TypeError(
             f"The {tools.name} toolchain needs example_args, a tuple of arguments like those of a "
@@ -27,7 +27,7 @@ def translate(
         source,
         tuple(example_args),
         defines or {},
-        request.launched,
+        request.kind.launched,
         request.compiler,
         request.targets,
         request.options,

@@ -12,7 +12,8 @@ from jitcu_core._cache.record import Record
 from jitcu_core._system import Code, file_digest, host_features, stamp_files, write_atomically
 
 MANIFEST = "manifest"
-_FORMAT = b"jitcu-entry-2"
+# Version 1 does not say which code made the build, so such an entry is always out of date.
+_FORMAT, _OLDER_FORMAT = b"jitcu-entry-2", b"jitcu-entry-1"
 
 
 @dataclass
@@ -34,7 +35,7 @@ class Entry:
     def read(cls, folder: str) -> "Entry | None":
         """None if the manifest is gone, damaged or of another format."""
         header, _, body = _read_retrying(f"{folder}/{MANIFEST}").partition(b"\n")
-        if header != _header(body):
+        if header not in (_header(body), _header(body, _OLDER_FORMAT)):
             return None
         data = json.loads(body)
         return cls(
@@ -44,7 +45,7 @@ class Entry:
             Record.from_json(data["record"]),
             Inputs.from_json(data["inputs"]),
             data["key_inputs"],
-            *data["code"],
+            *data.get("code", ()),
         )
 
     def write(self, partial: str = "") -> None:
@@ -82,8 +83,8 @@ class Entry:
         return self.inputs.change(ignored)
 
 
-def _header(body: bytes) -> bytes:
-    return _FORMAT + b" " + hashlib.sha256(body).hexdigest().encode()
+def _header(body: bytes, version: bytes = _FORMAT) -> bytes:
+    return version + b" " + hashlib.sha256(body).hexdigest().encode()
 
 
 def _read_retrying(path: str) -> bytes:

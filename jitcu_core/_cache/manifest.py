@@ -139,7 +139,7 @@ class Snapshot:
             self.digests[folder] = _recall(folder, FOLDER, self.names, self.stamps[folder], now)[0]
         self._taken = now
 
-    def unsettled(self, since: int, earlier: "Snapshot | None") -> str | None:
+    def changed_during_build(self, since: int, earlier: "Snapshot | None") -> str | None:
         """A file that may have changed while the compiler ran, so that what it read is unknown.
 
         A file that `earlier`, from before the build, saw just the same is settled whatever its

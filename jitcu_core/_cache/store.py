@@ -18,7 +18,7 @@ from collections.abc import Callable, Iterator
 
 from jitcu_core._cache.entry import Entry
 from jitcu_core._cache.manifest import modification_times
-from jitcu_core._system import file_lock, list_folder, log, show_life, unique_id
+from jitcu_core._system import file_lock, list_folder, log, unique_id
 from jitcu_core.errors import JitcuError
 
 KEY = re.compile(r"[0-9a-f]{32}")
@@ -27,6 +27,7 @@ _SCRATCH = re.compile(r"([0-9a-f]{8})-(\d+)-[0-9a-f]{24}(?:-([0-9a-f]{32}))?")
 _BUILDS_PER_KEY = 8
 _ABANDONED_AFTER_S = 24 * 3600
 _BUSY_FOR_S = 600
+_SIGN_OF_LIFE_S = 0.5
 
 # Default roots that proved unwritable, and where this process went instead.
 _fallbacks: dict[str, str] = {}
@@ -97,6 +98,7 @@ class Slot:
         self.root, self.key, self.label = root, key, file_label(name)
         self.folder = f"{root}/cached_ops/{self.label}/{key}"
         self._lock_path = f"{root}/tmp/{key}.lock"
+        self._shown_life = time.monotonic()
 
     def builds(self) -> list[str]:
         """The entries' folders, newest first."""
@@ -123,8 +125,12 @@ class Slot:
         return file_lock(self._lock_path, patience_s, tick)
 
     def show_life(self, scratch: str) -> None:
-        show_life(self._lock_path)
-        show_life(scratch)
+        """Tells waiting processes, and any that prunes, that this key's build is still running."""
+        if time.monotonic() - self._shown_life > _SIGN_OF_LIFE_S:
+            self._shown_life = time.monotonic()
+            for path in (self._lock_path, scratch):
+                with contextlib.suppress(OSError):
+                    os.utime(path)
 
     def has_builder(self) -> bool:
         """Whether a build of this key is under way, which holds even where locks do nothing."""

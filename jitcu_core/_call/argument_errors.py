@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from jitcu_core._call.params import LENIENT, NULLABLE, TAKES_ADDRESS, Kind, Param
+from jitcu_core._call.params import Kind, Param
 from jitcu_core._interface import ANY_DTYPE, DTYPES, Backend, mask_names, runs_on_host
-from jitcu_core._system import MAX_RANK
+from jitcu_core._native import LENIENT, MAX_RANK, NULLABLE, TAKES_ADDRESS
 
 
 class UnusableArrayError(ValueError):
@@ -94,7 +94,7 @@ def _expected(refused: Refused) -> str:
     if param.kind == Kind.STRUCT:
         return f"a buffer of {param.size} bytes, such as a ctypes.Structure or a NumPy record"
     if param.kind in _EXPECTED and refused.item < 0:
-        return _EXPECTED[Kind(param.kind)]
+        return _EXPECTED[param.kind]
     choices = ["an array (torch, NumPy or any with __dlpack__)"] if param.dtypes else []
     choices += ["an int address"] if param.traits & TAKES_ADDRESS else []
     if param.kind == Kind.POINTER or (

@@ -1,15 +1,15 @@
 """Decides, once per backend and Python type, how the dispatcher reads that type's arrays."""
 
 import contextlib
-import enum
 import functools
 import sys
 from typing import Any
 
 from jitcu_core import _native
+from jitcu_core._call.params import constants
 from jitcu_core._interface import Backend, NativeFunction, dtype_code
 
-Via = enum.IntEnum("Via", "NONE NUMPY TORCH DLPACK", start=0)
+Via = constants("VIA_")
 
 # By id, with the backend kept alive beside it: a backend need not be hashable.
 _runtimes: dict[int, tuple[_native.Runtime, Backend]] = {}

@@ -1,4 +1,4 @@
-"""Binds a built file's kernels, and words the errors of their launches."""
+"""Binds a built file's kernels, and writes the errors of their launches."""
 
 import numbers
 from collections.abc import Sequence
@@ -7,28 +7,15 @@ from typing import Any
 from jitcu_core import _native
 from jitcu_core._cache import Export
 from jitcu_core._call.array_routes import runtime_of
-from jitcu_core._call.library import Bound, Library
 from jitcu_core._call.params import CxxType, Form, Kind, Param, UnsupportedTypeError, make_param
 from jitcu_core._call.signature import Signature
-from jitcu_core._interface import Backend, LaunchShape, NativeKernel, element_types_of, launcher_of
-from jitcu_core._load import Loaded, opened_kernels
-from jitcu_core.errors import KernelError, suggest
+from jitcu_core._interface import Backend, LaunchShape, NativeKernel, launcher_of
+from jitcu_core._load import KERNELS, MappedLibrary
+from jitcu_core.errors import KernelError
 
 _VOID = Param(Kind.VOID, 0, 0, 0, 1, 0, "void")
 _IN_HOST_MEMORY = (Kind.TENSOR, Kind.TENSOR_POINTER, Kind.LIST, Kind.STRING)
 _MAX_RECOVERIES = 3
-
-
-class Kernels(Library):
-    """The kernels of a built source: `mod.add[grid, block](...)`, or `mod["add"][grid, block](...)`."""
-
-    def _why_missing(self, name: str) -> str:
-        return self._bound.skipped.get(name) or (
-            f'"{self._info.name}" has no kernel {name!r}. '
-            f"{suggest(str(name), self._bound.functions)} Without kernel_names, only the kernels "
-            "written out in the sources are bound; name a template's instance, or one that a macro "
-            'or a header defines, as in kernel_names=["scale<float, 128>"].'
-        )
 
 
 class KernelSignature(Signature):
@@ -47,15 +34,15 @@ class KernelSignature(Signature):
         )
 
     def size_error(self, what: str, value: object) -> Exception:
-        wanted = f"an int from {int(what in ('block', 'cluster'))} to 2**63 - 1"
+        wanted = f"an int from {1 if what in ('block', 'cluster') else 0} to 2**63 - 1"
         items = [value]
         if what != "shared_bytes":
             wanted += ", or a tuple of one to three such ints"
             items = list(value) if isinstance(value, tuple | list) else items
-        are_ints = all(isinstance(i, numbers.Integral) and not isinstance(i, bool) for i in items)
-        return (ValueError if are_ints else TypeError)(
-            f"{self.name}(): {what} must be {wanted}, not {value!r}."
-        )
+        message = f"{self.name}(): {what} must be {wanted}, not {value!r}."
+        if all(isinstance(i, numbers.Integral) and not isinstance(i, bool) for i in items):
+            return ValueError(message)
+        return TypeError(message)
 
     def stream_handle(self, stream: object) -> int:
         return launcher_of(self.backend).stream_handle(stream)
@@ -70,31 +57,22 @@ class KernelSignature(Signature):
             raise KernelError(f"{self.name}(): the launch keeps failing with status {status}.")
 
 
-def bind_kernels(loaded: Loaded, backend: Backend, strict: bool, release_gil: bool) -> Kernels:
-    kernels: dict[str, Any] = {}
-    skipped = {}
-    exports = loaded.entry.record.exports
-    for export, native in zip(exports, opened_kernels(loaded.handle), strict=True):
-        try:
-            if native is None:
-                raise TypeError(
-                    f"{export.name}() cannot be bound: it is overloaded, an #if leaves it out, or "
-                    "it is not a kernel. Choose an overload in kernel_names, as in "
-                    f"'static_cast<void (*)(float*)>({export.name})'."
-                )
-            params = tuple(_param(export, backend, i, t) for i, t in enumerate(native.types))
-        except TypeError as error:
-            if export.required:
-                raise
-            skipped[export.name] = str(error)
-            continue
-        signature = KernelSignature(export, backend, params, native)
-        function = _native.Function(
-            runtime_of(backend), signature, _VOID, params, 0, 0, 0, strict, release_gil
+def bind_kernel(
+    library: MappedLibrary, index: int, backend: Backend, strict: bool, release_gil: bool
+) -> _native.Kernel:
+    export, native = library.entry.record.exports[index], library.opened.kernels[index]
+    if native is None:
+        raise TypeError(
+            f"{export.name}() cannot be bound: it is overloaded, an #if leaves it out, or "
+            "it is not a kernel. Choose an overload in kernel_names, as in "
+            f"'static_cast<void (*)(float*)>({export.name})'."
         )
-        kernels[export.name] = _native.Kernel(function, native.launcher, native.state)
-    listing = "\n".join(kernel.__doc__ for kernel in kernels.values())
-    return Kernels(loaded.entry, loaded.info, Bound(kernels, skipped, listing))
+    params = tuple(_param(export, backend, i, t) for i, t in enumerate(native.types))
+    signature = KernelSignature(export, backend, params, native)
+    function = _native.Function(
+        runtime_of(backend), signature, _VOID, params, 0, 0, 0, strict, release_gil
+    )
+    return _native.Kernel(function, native.launcher, native.state)
 
 
 def _param(export: Export, backend: Backend, index: int, described: tuple[Any, ...]) -> Param:
@@ -102,7 +80,7 @@ def _param(export: Export, backend: Backend, index: int, described: tuple[Any, .
     cannot = f"{export.name}() cannot be bound: argument {index + 1} is"
     if cxx.element == "long double":  # a GPU's is not the host's
         raise TypeError(f"{cannot} {cxx}, which kernels do not have. Take a double.")
-    elements = element_types_of(backend, launched=True)
+    elements = KERNELS.element_types(backend)
     try:
         param = None if cxx.form == Form.REFERENCE else make_param(cxx, elements)
     except UnsupportedTypeError as error:

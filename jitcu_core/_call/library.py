@@ -1,34 +1,33 @@
-"""Binds a mapped library's functions, and holds them for the user."""
+"""The objects that the loaders return, which hold a library's functions or kernels."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from jitcu_core import _native
-from jitcu_core._cache import Entry, Export, TableIndex
-from jitcu_core._call.array_routes import runtime_of
-from jitcu_core._call.params import (
-    LENIENT,
-    NULLABLE,
-    CxxType,
-    Form,
-    Param,
-    UnsupportedTypeError,
-    make_param,
-    make_result,
-)
-from jitcu_core._call.signature import Signature
+from jitcu_core._cache import Entry
+from jitcu_core._call.functions import bind_function
+from jitcu_core._call.kernels import bind_kernel
 from jitcu_core._interface import Backend
-from jitcu_core._load import BuildInfo, Loaded
-from jitcu_core._system import MAX_PARAMETERS
+from jitcu_core._load import FUNCTIONS, KERNELS, BuildInfo, Loaded
 from jitcu_core.errors import suggest
 
-_FOUND, _NO_STREAM = 0, 1  # jitcu_state of abi.h
+
+class Bound(NamedTuple):
+    """The callables of a library, by name."""
+
+    functions: dict[str, Any]
+    skipped: dict[str, str]  # why a function that the scan saw is not among them
+    listing: str  # their signatures, for help()
 
 
 class Library(_native.Namespace):
-    """The functions of a built source: `lib.add(...)`, or `lib["add"](...)`."""
+    """The functions of a built source, as `load_ops` returns them.
 
-    def __init__(self, entry: Entry, info: BuildInfo, bound: "Bound") -> None:
+    Call one as `lib.add(...)` or `lib["add"](...)`. Iterating gives their names, and `help(lib)`
+    their signatures. `lib.lib_path` is the built file.
+    """
+
+    def __init__(self, entry: Entry, info: BuildInfo, bound: Bound) -> None:
         super().__init__(bound.functions)
         self._entry, self._info, self._bound = entry, info, bound
         self.lib_path = info.path
@@ -63,136 +62,38 @@ class Library(_native.Namespace):
         )
 
 
-class Bound(NamedTuple):
-    functions: dict[str, _native.Function]
-    skipped: dict[str, str]  # why a function that the scan saw is not among them
-    listing: str
+class Kernels(Library):
+    """The kernels of a built source, as `load_kernels` returns them.
+
+    Launch one as `mod.add[grid, block](...)` or `mod["add"][grid, block](...)`.
+    """
+
+    def _why_missing(self, name: str) -> str:
+        return self._bound.skipped.get(name) or (
+            f'"{self._info.name}" has no kernel {name!r}. '
+            f"{suggest(str(name), self._bound.functions)} Without kernel_names, only the kernels "
+            "written out in the sources are bound; name a template's instance, or one that a macro "
+            'or a header defines, as in kernel_names=["scale<float, 128>"].'
+        )
 
 
-class _Described(NamedTuple):
-    table: int
-    state: int
-    thunk: int
-    address: int
-    types: list[CxxType]  # the result, then the parameters
-
-
-_bound: dict[tuple[int, bool, bool], Bound] = {}
+_BINDERS = {FUNCTIONS: (Library, bind_function), KERNELS: (Kernels, bind_kernel)}
 
 
 def bind(loaded: Loaded, backend: Backend, strict: bool, release_gil: bool) -> Library:
-    handle, entry = loaded.handle, loaded.entry
-    key = (handle, bool(strict), bool(release_gil))
-    if key not in _bound:
-        functions, skipped = {}, {}
-        for export in entry.record.exports:
+    """Returns a `Library` or a `Kernels`, as the load was of functions or of kernels."""
+    library, key = loaded.library, (bool(strict), bool(release_gil))
+    assert library
+    holder, bind_one = _BINDERS[library.kind]
+    if key not in library.bound:
+        callables, skipped = {}, {}
+        for index, export in enumerate(library.entry.record.exports):
             try:
-                called, signature = _resolve(handle, export, backend, entry.record.trust_specs)
+                callables[export.name] = bind_one(library, index, backend, *key)
             except (TypeError, AttributeError) as error:
                 if export.required:
                     raise
                 skipped[export.name] = str(error)
-                continue
-            functions[export.name] = _native.Function(
-                runtime_of(backend),
-                signature,
-                signature.result,
-                signature.params,
-                called.table,
-                called.thunk,
-                called.address,
-                *key[1:],
-            )
-        listing = "\n".join(str(function._signature) for function in functions.values())
-        _bound[key] = Bound(functions, skipped, listing)
-    return Library(entry, loaded.info, _bound[key])
-
-
-def _describe(handle: int, slot: TableIndex) -> _Described:
-    table = _native.find_symbol(handle, f"jitcu_table_{slot[0]}")
-    state, thunk, address, types = _native.describe(handle, table, slot[1])
-    return _Described(table, state, thunk, address, [CxxType(*item) for item in types])
-
-
-def _resolve(
-    handle: int, export: Export, backend: Backend, trust_spec: bool
-) -> tuple[_Described, Signature]:
-    name = export.name
-    probes = [_describe(handle, slot) for slot in export.probes]
-    symbol = _native.find_symbol(handle, name)
-    # The exported symbol says which of several functions of that name is meant.
-    found = {p.address: p for p in probes if p.state == _FOUND and symbol in (0, p.address)}
-    if len(found) > 1:
-        raise TypeError(
-            f"{name}() cannot be bound: several functions have that name and take the stream. "
-            'Rename the others, or make the one that you mean extern "C".'
-        )
-    real = next(iter(found.values()), None)
-    if real and not (trust_spec and export.spec is not None):
-        signature = _signature(export, backend, real.types)
-        _check_spec(export, signature)
-        return real, signature
-
-    if not trust_spec and symbol and any(probe.state == _NO_STREAM for probe in probes):
-        raise TypeError(
-            f"{name}() cannot be bound: its first parameter must be the stream. "
-            f'Declare it as extern "C" ... {name}(jc::Stream stream, ...).'
-        )
-    if export.spec_slot is None and symbol:
-        raise TypeError(
-            f"{name}() cannot be bound: its types are unknown, because it is C, or shares its name "
-            "with a function or template from a header or macro. Rename one of the two, or call it "
-            f"unchecked through func_specs, such as {{{name!r}: 't_i32'}}, where t is a Tensor*."
-        )
-    if export.spec_slot is None or not (symbol or real):
-        raise AttributeError(
-            f"{name}() cannot be bound: the built library has no such function that takes the "
-            'stream first. Check its spelling, that it is extern "C", and that no #if leaves it out.'
-        )
-
-    if export.no_tensor and not trust_spec:
-        raise TypeError(
-            f"{name}() cannot be bound: it is called by its spec alone, in which t passes a "
-            f"Tensor*, and argument {export.no_tensor} is something else. Take a Tensor* there."
-        )
-    called = _describe(handle, export.spec_slot)
-    signature = _signature(export, backend, called.types)
-    signature.params = tuple(
-        _by_spec(param, real.types[index + 1 : index + 2] if real else [], trust_spec)
-        for index, param in enumerate(signature.params)
-    )
-    return called._replace(address=symbol or (real.address if real else 0)), signature
-
-
-def _by_spec(param: Param, real: Sequence[CxxType], lenient: bool) -> Param:
-    # A spec cannot tell a pointer from a reference, for which None would crash.
-    is_pointer = any(t.form == Form.POINTER for t in real)
-    traits = param.traits if is_pointer else param.traits & ~NULLABLE
-    return param._replace(traits=traits | LENIENT * lenient, spelling=param.code or "")
-
-
-def _signature(export: Export, backend: Backend, types: Sequence[CxxType]) -> Signature:
-    if len(types) - 1 > MAX_PARAMETERS:
-        raise TypeError(
-            f"{export.name}() cannot be bound: it has {len(types) - 1} parameters and the limit "
-            f"is {MAX_PARAMETERS}. Group them in a TensorList or a struct."
-        )
-    params: list[Param] = []
-    try:
-        for cxx in types[1:]:
-            params.append(make_param(cxx, backend.element_types))
-        result = make_result(types[0], backend.element_types)
-    except UnsupportedTypeError as error:
-        which = f"argument {len(params) + 1} is" if len(params) < len(types) - 1 else "it returns"
-        raise TypeError(f"{export.name}() cannot be bound: {which} {error}.") from None
-    return Signature(export.name, backend, result, params, export.parameters)
-
-
-def _check_spec(export: Export, signature: Signature) -> None:
-    codes = [param.code for param in signature.params]
-    if export.spec is None or list(export.spec) == codes:
-        return
-    right = "Leave the spec out" + (
-        "" if None in codes else f", or use {'_'.join(map(str, codes))!r}"
-    )
-    raise TypeError(f"The spec {'_'.join(export.spec)!r} does not match {signature}. {right}.")
+        listing = "\n".join(str(each.__doc__) for each in callables.values())
+        library.bound[key] = Bound(callables, skipped, listing)
+    return holder(loaded.entry, loaded.info, library.bound[key])

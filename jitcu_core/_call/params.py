@@ -1,28 +1,22 @@
 """Turns the stub's description of a C++ type into the dispatcher's rule for an argument."""
 
-import enum
 import re
 from collections.abc import Mapping
+from types import SimpleNamespace
 from typing import NamedTuple
 
+from jitcu_core import _native
 from jitcu_core._interface import ANY_DTYPE, ElementType, dtype_mask
-from jitcu_core._system import MAX_RANK
+from jitcu_core._native import MAX_RANK, NULLABLE, ON_HOST, TAKES_ADDRESS, WRITTEN
 
-# These mirror the enums of dispatcher.h and abi.h.
-Kind = enum.IntEnum(
-    "Kind",
-    "VOID TENSOR TENSOR_POINTER VIEW POINTER LIST SIGNED UNSIGNED FLOAT HALF BFLOAT BOOL STRING "
-    "STRUCT",
-    start=0,
-)
-Category = enum.IntEnum(
-    "Category",
-    "VOID BOOL SIGNED UNSIGNED FLOAT CHAR PLAIN OBJECT OPAQUE POINTER TENSOR HOST_TENSOR LIST",
-    start=0,
-)
-Form = enum.IntEnum("Form", "VALUE REFERENCE POINTER VIEW", start=0)
-WRITTEN, NULLABLE, ON_HOST, TAKES_ADDRESS, LENIENT = 1, 2, 4, 8, 16
 
+def constants(prefix: str) -> SimpleNamespace:
+    """The dispatcher's constants whose names start with `prefix`, without it."""
+    named = vars(_native).items()
+    return SimpleNamespace(**{n.removeprefix(prefix): v for n, v in named if n.startswith(prefix)})
+
+
+Kind, Category, Form = constants("KIND_"), constants("JITCU_"), constants("JITCU_BY_")
 _STANDARD_TYPES = {
     "_Float16": ElementType(("float16",)),
     "__fp16": ElementType(("float16",)),
@@ -32,14 +26,15 @@ _STANDARD_TYPES = {
     "std::complex<float>": ElementType(("complex64",)),
     "std::complex<double>": ElementType(("complex128",)),
 }
-_SCALARS = {
+_SCALARS: dict[int, int] = {
     Category.BOOL: Kind.BOOL,
     Category.SIGNED: Kind.SIGNED,
     Category.CHAR: Kind.SIGNED,
     Category.UNSIGNED: Kind.UNSIGNED,
     Category.FLOAT: Kind.FLOAT,
 }
-_HALVES = {("float16",): Kind.HALF, ("bfloat16",): Kind.BFLOAT}
+_DTYPE_PREFIXES = {Category.SIGNED: "int", Category.UNSIGNED: "uint", Category.FLOAT: "float"}
+_HALVES: dict[tuple[str, ...], int] = {("float16",): Kind.HALF, ("bfloat16",): Kind.BFLOAT}
 _STRUCT_LIMIT = 1 << 16
 ARRAY_KINDS = (Kind.TENSOR, Kind.TENSOR_POINTER, Kind.VIEW, Kind.POINTER)
 
@@ -49,7 +44,7 @@ class UnsupportedTypeError(TypeError):
 
 
 class CxxType(NamedTuple):
-    """A jitcu_type of abi.h."""
+    """A C++ type, as the stub describes it in a jitcu_type (see abi.h)."""
 
     pretty_function: bytes
     size: int
@@ -62,21 +57,21 @@ class CxxType(NamedTuple):
     @property
     def element(self) -> str:
         if self.category in (Category.SIGNED, Category.UNSIGNED):
-            return f"{'u' * (self.category == Category.UNSIGNED)}int{8 * self.size}_t"
+            return f"{_DTYPE_PREFIXES[self.category]}{8 * self.size}_t"
         if self.category == Category.BOOL:  # a device compiler may have a name of its own for it
             return "bool"
         text = self.pretty_function.decode(errors="replace")
         return text.partition("Type_ = ")[2].removesuffix("]").removeprefix("jc::")
 
     def __str__(self) -> str:
-        element = "const " * self.const + self.element
+        element = f"const {self.element}" if self.const else self.element
         if self.form == Form.VIEW:
             return f"View<{element}, {self.rank}>"
-        return element + ("", "&", "*")[self.form]
+        return element + {Form.REFERENCE: "&", Form.POINTER: "*"}.get(self.form, "")
 
 
 class Param(NamedTuple):
-    """A Param of dispatcher.h."""
+    """The rule for converting one argument: a Param of dispatcher.h, and the C++ type's name."""
 
     kind: int
     traits: int
@@ -88,22 +83,22 @@ class Param(NamedTuple):
 
     @property
     def code(self) -> str | None:
-        """Its code in a spec."""
+        """The code for this parameter in a spec such as "t_i32", if there is one."""
         if self.kind in ARRAY_KINDS:
             return "t"
         letters = {Kind.SIGNED: "i", Kind.UNSIGNED: "u", Kind.FLOAT: "f"}
         if self.kind in letters:
-            return f"{letters[Kind(self.kind)]}{8 * self.size}"
-        return {Kind.BOOL: "b", Kind.STRING: "s"}.get(Kind(self.kind))
+            return f"{letters[self.kind]}{8 * self.size}"
+        return {Kind.BOOL: "b", Kind.STRING: "s"}.get(self.kind)
 
 
 def make_param(cxx: CxxType, elements: Mapping[str, ElementType]) -> Param:
     written = 0 if cxx.const else WRITTEN
     if cxx.category in (Category.TENSOR, Category.HOST_TENSOR) and cxx.form != Form.VIEW:
         kind = Kind.TENSOR_POINTER if cxx.form == Form.POINTER else Kind.TENSOR
-        traits = written | NULLABLE | ON_HOST * (cxx.category == Category.HOST_TENSOR)
+        traits = written | NULLABLE | (ON_HOST if cxx.category == Category.HOST_TENSOR else 0)
         return Param(kind, traits, 0, 0, 1, ANY_DTYPE, str(cxx))
-    if cxx.category == Category.LIST and cxx.form in (Form.VALUE, Form.REFERENCE):
+    if cxx.category == Category.TENSOR_LIST and cxx.form in (Form.VALUE, Form.REFERENCE):
         return Param(Kind.LIST, written, 0, 0, 1, ANY_DTYPE, str(cxx))
     if cxx.form == Form.POINTER and cxx.category == Category.CHAR and cxx.const:
         return Param(Kind.STRING, 0, 0, 0, 1, 0, str(cxx))
@@ -145,17 +140,16 @@ def _named(cxx: CxxType, elements: Mapping[str, ElementType]) -> ElementType | N
     return elements.get(name) or _STANDARD_TYPES.get(name)
 
 
-def _scalar_kind(cxx: CxxType, elements: Mapping[str, ElementType]) -> Kind | None:
+def _scalar_kind(cxx: CxxType, elements: Mapping[str, ElementType]) -> int | None:
     if cxx.category in _SCALARS:
-        return _SCALARS[Category(cxx.category)] if cxx.size <= 8 else None
+        return _SCALARS[cxx.category] if cxx.size <= 8 else None
     named = _named(cxx, elements)
-    return _HALVES.get(named.dtypes) if named and cxx.size == 2 else None  # type: ignore[arg-type]
+    return _HALVES.get(named.dtypes) if named and cxx.size == 2 else None
 
 
 def _element_dtypes(cxx: CxxType, elements: Mapping[str, ElementType]) -> tuple[str, ...]:
-    prefixes = {Category.SIGNED: "int", Category.UNSIGNED: "uint", Category.FLOAT: "float"}
-    if cxx.category in prefixes:
-        return (f"{prefixes[Category(cxx.category)]}{8 * cxx.size}",)
+    if cxx.category in _DTYPE_PREFIXES:
+        return (f"{_DTYPE_PREFIXES[cxx.category]}{8 * cxx.size}",)
     if cxx.category == Category.BOOL:
         return ("bool",)
     if cxx.category == Category.CHAR:

@@ -1,21 +1,13 @@
 """Writes the translation units: each includes one source, then an entry for each of its functions."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from jitcu_core._cache import Export, TableIndex
 from jitcu_core._codegen.scan import Declaration, is_plainly_no_tensor, scan
-from jitcu_core._request import C_SUFFIX, SPEC_TYPES, Request, Spec
-
-
-class Unit(NamedTuple):
-    suffix: str
-    prologue: str  # the defines and the user's source
-    stub: str
+from jitcu_core._request import C_SUFFIX, SPEC_TYPES, Request, Spec, Unit
 
 
 def write_function_units(request: Request, paths: Sequence[str]) -> tuple[list[Unit], list[Export]]:
-    """`paths` are where the compiled sources lie, in the request's order."""
     sources = [source for source in request.sources if not source.is_object]
     head = f"#define JITCU_STREAM_TYPE {request.backend.stream_type}\n"
     units = [

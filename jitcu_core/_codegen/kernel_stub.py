@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 
 from jitcu_core._cache import Export
-from jitcu_core._codegen.function_stub import Unit, stand_in
+from jitcu_core._codegen.function_stub import stand_in
 from jitcu_core._codegen.scan import scan
 from jitcu_core._interface import launcher_of
-from jitcu_core._request import Request
+from jitcu_core._request import Request, Unit
 
 
 def write_kernel_units(request: Request, paths: Sequence[str]) -> tuple[list[Unit], list[Export]]:

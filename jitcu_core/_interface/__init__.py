@@ -11,7 +11,6 @@ from jitcu_core._interface.backend import (
     NativeKernel,
     RawArray,
     Status,
-    element_types_of,
     launcher_of,
     runs_on_host,
 )
@@ -25,7 +24,7 @@ from jitcu_core._interface.compiler_log import (
 )
 from jitcu_core._interface.dtypes import (
     ANY_DTYPE,
-    CODES,
+    DTYPE_CODES,
     DTYPES,
     dtype_code,
     dtype_mask,

@@ -218,10 +218,5 @@ def launcher_of(backend: Backend) -> Launcher:
     return backend.launcher
 
 
-def element_types_of(backend: Backend, launched: bool) -> Mapping[str, ElementType]:
-    own = launcher_of(backend).element_types if launched else None
-    return backend.element_types if own is None else own
-
-
 def runs_on_host(device_types: Sequence[int]) -> bool:
     return DLPACK_CPU in device_types

@@ -15,9 +15,11 @@ from jitcu_core._cache import (
     scratch_folder,
     writable_root,
 )
-from jitcu_core._interface import Backend, get_registry, launcher_of
+from jitcu_core._interface import Backend, get_registry
 from jitcu_core._load.build_info import describe_entry
-from jitcu_core._load.pipeline import Loaded, cache_errors, map_entry
+from jitcu_core._load.kinds import kind_of
+from jitcu_core._load.loader import map_entry
+from jitcu_core._load.pipeline import Loaded, cache_errors
 from jitcu_core._system import (
     build_timeout_s,
     digest_of,
@@ -86,15 +88,15 @@ def read_bundle(path: str) -> tuple[Record, bytes]:
 def load_bundled(path: str) -> tuple[Loaded, Backend]:
     record, image = read_bundle(path)
     backend = _fitting_backend(path, record)
-    suffix = launcher_of(backend).suffix if record.launched else ".so"
+    suffix = kind_of(record).suffix(backend)
     root = writable_root()
     slot = Slot(root, record.name, digest_of(json.dumps(record.to_json()).encode()))
     with cache_errors(root), slot.lock(build_timeout_s()):
         entries = filter(None, map(Entry.read, slot.builds()))
         entry = next(filter(Entry.is_whole, entries), None) or _unpack(slot, record, image, suffix)
         slot.mark_used(entry.folder)
-        handle = map_entry(entry, backend, bundled=True)
-    return Loaded(entry, handle, describe_entry(entry, cached=True)), backend
+        library = map_entry(entry, backend, bundled=True)
+    return Loaded(entry, library, describe_entry(entry, cached=True)), backend
 
 
 def _fitting_backend(path: str, record: Record) -> Backend:

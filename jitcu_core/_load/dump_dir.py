@@ -9,12 +9,12 @@ from jitcu_core._system import write_atomically
 from jitcu_core.errors import JitcuError
 
 
-def show_artifacts(entry: Entry, folder: str) -> None:
+def copy_artifacts(entry: Entry, folder: str) -> None:
     for name in entry.record.artifacts:
-        _show(folder, name, _read(f"{entry.folder}/{name}"))
+        _copy(folder, name, _read(f"{entry.folder}/{name}"))
 
 
-def show_build(request: Request, entry: Entry, folder: str) -> None:
+def copy_build(request: Request, entry: Entry, folder: str) -> None:
     """The latest `<name>.so`, and the source if it was given as text."""
     label = file_label(request.name)
     files = {f"{label}.so": _read(entry.library)}
@@ -25,7 +25,7 @@ def show_build(request: Request, entry: Entry, folder: str) -> None:
         inputs = [path for path in entry.inputs.paths if path.endswith(name)]
         inputs += [source.path for source in request.sources if source.path]
         if os.path.realpath(f"{folder}/{name}") not in map(os.path.realpath, inputs):
-            _show(folder, name, data)
+            _copy(folder, name, data)
 
 
 def _read(path: str) -> bytes:
@@ -33,7 +33,7 @@ def _read(path: str) -> bytes:
         return file.readall()
 
 
-def _show(folder: str, name: str, data: bytes) -> None:
+def _copy(folder: str, name: str, data: bytes) -> None:
     path = os.path.join(folder, name)
     with contextlib.suppress(OSError):
         if os.path.getsize(path) == len(data) and _read(path) == data:

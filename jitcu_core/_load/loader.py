@@ -1,28 +1,40 @@
 """Maps a built library into the process, or says why it cannot be."""
 
-import ctypes
 import os
 import re
-from collections.abc import Sequence
+from typing import Any, NamedTuple
 
-from jitcu_core import _native
 from jitcu_core._build import build_error
-from jitcu_core._cache import Record
-from jitcu_core._interface import Backend, Binary, NativeKernel, launcher_of
+from jitcu_core._cache import Entry, Record
+from jitcu_core._interface import Backend, Binary
+from jitcu_core._load.kinds import kind_of
+from jitcu_core._request import LoadKind, Opened
 from jitcu_core._system import demangle
 from jitcu_core.errors import JitcuError
 
-# A file of kernels has no dlopen handle, so its handle is the id of what the launcher returned.
-_kernels: dict[int, Sequence[NativeKernel | None]] = {}
+
+class MappedLibrary(NamedTuple):
+    """A built file that this process has opened. It stays open until the process ends."""
+
+    entry: Entry
+    kind: LoadKind
+    opened: Opened
+    bound: dict[tuple[bool, bool], Any]  # its callables, by (strict, release_gil)
 
 
-def opened_kernels(handle: int) -> Sequence[NativeKernel | None]:
-    return _kernels[handle]
+_mapped: dict[str, MappedLibrary] = {}  # by the entry's folder
 
 
-def load_library(
-    path: str, record: Record, backend: Backend, *, bundled: bool = False, shared: bool = False
-) -> int:
+def mapped_entry(folder: str) -> Entry | None:
+    return _mapped[folder].entry if folder in _mapped else None
+
+
+def map_entry(
+    entry: Entry, backend: Backend, *, shared: bool = False, bundled: bool = False
+) -> MappedLibrary:
+    if entry.folder in _mapped:
+        return _mapped[entry.folder]
+    record, path, kind = entry.record, entry.library, kind_of(entry.record)
     backend.prepare_load(
         Binary(
             record.name,
@@ -33,31 +45,15 @@ def load_library(
             bundled,
         )
     )
-    if record.launched:
-        try:
-            kernels = launcher_of(backend).open(path)
-        except OSError as error:
-            if error.errno:  # else it is the dynamic loader's
-                raise
-            raise _failure(error, path, record) from None
-        _kernels[id(kernels)] = kernels
-        return id(kernels)
-    if "__asan_init" in record.undefined and not hasattr(ctypes.CDLL(None), "__asan_init"):
-        # Its runtime would end the process on finding that it was not loaded first.
-        raise JitcuError(
-            f'Cannot load "{record.name}": it is built with AddressSanitizer. Start Python with '
-            "LD_PRELOAD set to that runtime, which `c++ -print-file-name=libasan.so` names."
-        )
     try:
-        return _native.open_library(path, shared)
+        opened = kind.open(path, record, backend, shared)
     except OSError as error:
-        raise _failure(error, path, record) from None
-
-
-def _failure(error: OSError, path: str, record: Record) -> Exception:
-    if not os.path.exists(path):
-        return FileNotFoundError(2, "The library was removed from the cache", path)
-    return _explain(str(error), path, record)
+        if error.errno:  # the dynamic loader's errors have none
+            raise
+        if not os.path.exists(path):
+            raise FileNotFoundError(2, "The library was removed from the cache", path) from None
+        raise _explain(str(error), path, record) from None
+    return _mapped.setdefault(entry.folder, MappedLibrary(entry, kind, opened, {}))
 
 
 def _explain(message: str, path: str, record: Record) -> JitcuError:

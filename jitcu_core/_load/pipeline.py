@@ -1,4 +1,4 @@
-"""One load, start to end: look the key up, build on a miss, publish, and map the library."""
+"""One load, from start to end: look up the key, and on a miss lock, build and publish; then map."""
 
 import contextlib
 import errno
@@ -20,35 +20,60 @@ from jitcu_core._cache import (
     scratch_folder,
     writable_root,
 )
-from jitcu_core._interface import Backend, Translator
+from jitcu_core._interface import Translator
 from jitcu_core._load.build_info import BuildInfo, describe_entry, run_hooks
-from jitcu_core._load.dump_dir import show_artifacts, show_build
+from jitcu_core._load.dump_dir import copy_artifacts, copy_build
+from jitcu_core._load.kinds import FUNCTIONS
 from jitcu_core._load.load_observer import note_load
-from jitcu_core._load.loader import load_library
+from jitcu_core._load.loader import MappedLibrary, map_entry, mapped_entry
 from jitcu_core._load.rebuild_reason import remember_load, why_new_key
-from jitcu_core._process import check_abandoned, watch_for_ctrl_c
-from jitcu_core._request import PathLike, Request, make_request, reread, with_sources
+from jitcu_core._process import check_abandoned, ticking, watch_for_ctrl_c
+from jitcu_core._request import LoadKind, PathLike, Request, make_request, reread, with_sources
 from jitcu_core._system import Reporter, build_timeout_s, is_enabled, log, max_cache_bytes
 from jitcu_core.errors import CompilationError, CompilerWarning, JitcuError
 
 _ATTEMPTS = 3
 
-# The entries that this process has mapped, by folder. Their inputs are still checked at each load.
-_mapped: dict[str, tuple[Entry, int]] = {}
-
 
 class Loaded(NamedTuple):
     entry: Entry
-    handle: int  # 0 if it was only built
+    library: MappedLibrary | None  # None if the caller asked only for a build
     info: BuildInfo
 
 
-def prepare(name: str, sources: object, **arguments: Any) -> Request:
-    """Checks a load's arguments, which are those of `make_request`, and resolves them."""
-    request = make_request(name, sources, **arguments)
-    if isinstance(tools := request.toolchain, Translator):
+class _Task(NamedTuple):
+    """How a load is to be done, and where its result goes."""
+
+    reporter: Reporter
+    force: bool = False
+    load: bool = True
+    shared: bool = False
+    dump_dir: str | None = None
+    build_directory: str | None = None
+
+
+class _Attempt(NamedTuple):
+    """A build that has yet to be tried."""
+
+    request: Request
+    reason: str  # why it is needed; "" if the cache has no entry for the key
+    number: int = 1
+    earlier: Snapshot | None = None  # the inputs as the previous attempt found them
+
+
+class _Result(NamedTuple):
+    request: Request
+    entry: Entry
+    library: MappedLibrary | None
+    build: Build | None = None  # None for a cache hit
+
+
+def prepare(name: str, sources: object, kind: LoadKind = FUNCTIONS, **arguments: Any) -> Request:
+    """Checks and resolves a load's arguments, which are those of `make_request`."""
+    request = make_request(name, sources, kind, **arguments)
+    if isinstance(toolchain := request.toolchain, Translator):
         examples, defines = arguments.get("example_args"), arguments.get("defines")
-        return translate(request, tools, sources, examples, defines)
+        return translate(request, toolchain, sources, examples, defines)
     return request
 
 
@@ -60,28 +85,24 @@ def obtain(
     build_directory: PathLike | None = None,
     load: bool = True,
 ) -> Loaded:
-    """The request's library, from the cache or from a build."""
-    reporter = Reporter(request.name, verbose or is_enabled("JITCU_VERBOSE"))
-    chosen = request.options.dump_dir or build_directory
-    dump_dir = os.path.abspath(chosen) if chosen else None
-
-    def use(entry: Entry) -> int:
-        if dump_dir:
-            show_artifacts(entry, dump_dir)
-        if build_directory is not None:
-            show_build(request, entry, os.path.abspath(build_directory))
-        return map_entry(entry, request.backend) if load else 0
-
-    load_ = _Load(request, reporter, use)
-    entry, handle = load_.run(force or is_enabled("JITCU_FORCE_RECOMPILE"))
-    note_load(load_.request.key, entry)
+    """Returns the request's library, from the cache or from a build."""
+    dump_dir = request.options.dump_dir or build_directory
+    task = _Task(
+        Reporter(request.name, verbose or is_enabled("JITCU_VERBOSE")),
+        force=force or is_enabled("JITCU_FORCE_RECOMPILE"),
+        load=load,
+        dump_dir=os.path.abspath(dump_dir) if dump_dir else None,
+        build_directory=None if build_directory is None else os.path.abspath(build_directory),
+    )
+    request, entry, library, build = _find_or_build(request, task)
+    note_load(request.key, entry)
     remember_load(request.name, entry)
-    info = describe_entry(entry, not load_.compiled, dump_dir)
-    if load_.compiled:
+    info = describe_entry(entry, build is None, task.dump_dir)
+    if build:
         run_hooks(info)
-    if load_.warnings:
-        warnings.warn(f'In "{request.name}":\n{load_.warnings}', CompilerWarning, stacklevel=3)
-    return Loaded(entry, handle, info)
+        if build.warnings:
+            warnings.warn(f'In "{request.name}":\n{build.warnings}', CompilerWarning, stacklevel=3)
+    return Loaded(entry, library, info)
 
 
 def load_helper(name: str, sources: object, *, shared: bool = False, **arguments: Any) -> int:
@@ -91,22 +112,14 @@ def load_helper(name: str, sources: object, *, shared: bool = False, **arguments
     loaded later can use its symbols.
     """
     request = prepare(name, sources, functions={}, use_environment=False, **arguments)
-    reporter = Reporter(name, quiet=True)
-    return _Load(request, reporter, lambda entry: map_entry(entry, request.backend, shared)).run(
-        False
-    )[1]
-
-
-def map_entry(entry: Entry, backend: Backend, shared: bool = False, bundled: bool = False) -> int:
-    if entry.folder not in _mapped:
-        handle = load_library(entry.library, entry.record, backend, shared=shared, bundled=bundled)
-        _mapped[entry.folder] = (entry, handle)
-    return _mapped[entry.folder][1]
+    library = _find_or_build(request, _Task(Reporter(name, quiet=True), shared=shared)).library
+    assert library
+    return library.opened.handle
 
 
 @contextlib.contextmanager
 def cache_errors(root: str) -> Iterator[None]:
-    """Gives a failed write to the cache its cause and fix."""
+    """Turns a failed write to the cache into an error that names the cause and the fix."""
     try:
         yield
     except OSError as error:
@@ -119,129 +132,132 @@ def cache_errors(root: str) -> Iterator[None]:
         ) from error
 
 
-class _Load:
-    def __init__(self, request: Request, reporter: Reporter, use: Callable[[Entry], int]) -> None:
-        self.request, self.reporter, self.use = request, reporter, use
-        self.reason = ""
-        self.compiled = False
-        self.warnings = ""
-        self.earlier: Snapshot | None = None
-        self.check_interrupt: Callable[[], None] = lambda: None
+def _find_or_build(request: Request, task: _Task) -> _Result:
+    outcome: _Result | _Attempt = _Attempt(request, "a rebuild was forced")
+    if not task.force:
+        outcome = _look_up(request, task, Slot(cache_root(), request.name, request.key))
+    if isinstance(outcome, _Result):
+        return outcome
+    max_cache_bytes()  # a bad setting is refused before the build, not after it
+    try:
+        with watch_for_ctrl_c(not task.reporter.quiet) as check_interrupt:
+            while isinstance(outcome, _Attempt):
+                outcome = _lock_and_build(outcome, task, check_interrupt)
+    finally:
+        task.reporter.clear()
+    return outcome
 
-    def run(self, force: bool) -> tuple[Entry, int]:
-        if not force and (hit := self._look_up(self._slot(cache_root()))):
-            return hit
-        max_cache_bytes()  # a bad setting is refused before the build, not after it
+
+def _look_up(request: Request, task: _Task, slot: Slot) -> _Result | _Attempt:
+    """Returns the newest entry that is still valid, or else the build that is needed."""
+    reasons = []
+    for folder in slot.builds():
+        entry = mapped_entry(folder) or Entry.read(folder)
+        if entry is None or not entry.is_whole():
+            if os.path.isdir(folder):  # else it was pruned a moment ago
+                reasons.append("its cache entry was damaged")
+                discard(slot.root, folder)
+            continue
+        stamps = entry.inputs.stamps, entry.code_stamp
+        if change := entry.change(request.code):
+            reasons.append(change)
+            continue
         try:
-            with watch_for_ctrl_c(not self.reporter.quiet) as self.check_interrupt:
-                for attempts_left in reversed(range(_ATTEMPTS)):
-                    if found := self._attempt(force, last=not attempts_left):
-                        return found
-        finally:
-            self.reporter.clear()
-        raise AssertionError("the last attempt returns or raises")
-
-    def _attempt(self, force: bool, last: bool) -> tuple[Entry, int] | None:
-        root = writable_root()
-        slot = self._slot(root)
-        # Held until the library is mapped, so that a prune cannot take it first.
-        with cache_errors(root), slot.lock(build_timeout_s(), self._waiting):
-            remove_leftovers(root)
-            if force:
-                self.reason = "a rebuild was forced"
-            elif hit := self._look_up(slot):
-                return hit
-            reason = self.reason or why_new_key(self.request, slot)
-            self.reporter.say("%s: building, because %s", self.request.name, reason)
-            with (
-                scratch_folder(root, slot.key) as scratch,
-                slot.watch_for_removal() as pruned,
-            ):
-                try:
-                    build = self._build(slot, scratch, reason, force, last)
-                    return build and self._store(slot, build)
-                except (CompilationError, OSError) as error:
-                    # Where locks do nothing, a prune can take the source text or the new entry.
-                    if last or not (_is_gone(error) or pruned()):
-                        account_for(root, self._text_bytes())
-                        raise
-                    return None
-
-    def _text_bytes(self) -> int:
-        """Source text stays in the cache even if its build fails, for the error to point at."""
-        return sum(len(source.data) for source in self.request.sources if source.path is None)
-
-    def _slot(self, root: str) -> Slot:
-        return Slot(root, self.request.name, self.request.key)
-
-    def _waiting(self) -> None:
-        check_abandoned()
-        self.check_interrupt()
-        self.reporter.tick("waiting for another process to build")
-
-    def _look_up(self, slot: Slot) -> tuple[Entry, int] | None:
-        reasons = []
-        for folder in slot.builds():
-            is_mapped = folder in _mapped
-            entry = _mapped[folder][0] if is_mapped else Entry.read(folder)
-            if entry is None or not entry.is_whole():
-                if os.path.isdir(folder):  # else it was pruned a moment ago
-                    reasons.append("its cache entry was damaged, or is of another release")
-                    discard(slot.root, folder)
-                continue
-            stamps = entry.inputs.stamps, entry.code_stamp
-            if change := entry.change(self.request.code):
-                reasons.append(change)
-                continue
-            try:
-                handle = self.use(entry)
-            except OSError as error:
-                if _is_gone(error):
-                    continue
-                raise
-            if (entry.inputs.stamps, entry.code_stamp) != stamps:
-                slot.refresh(entry)
-            slot.mark_used(folder)
-            self.reporter.say("%s: cached, %s", self.request.name, entry.library)
-            return entry, handle
-        self.reason = self.reason or next(iter(reasons), "")
-        return None
-
-    def _build(
-        self, slot: Slot, scratch: str, reason: str, force: bool, last: bool
-    ) -> Build | None:
-        """None if an input changed meanwhile, so that the result may be of neither version."""
-        request, folder = self.request, _working_directory()
-        builder = Builder(request, slot, scratch, self.reporter, self.check_interrupt, not force)
-        build = builder.build(reason)
-        self.request = with_sources(request, tuple(map(reread, request.sources)))
-        unsettled = build.snapshot.unsettled(build.started_ns, self.earlier)
-        if self.request is not request:
-            unsettled = unsettled or "a source"
-        if folder != _working_directory() and not all(map(os.path.isabs, build.snapshot.kinds)):
-            unsettled = "the working directory"
-        if unsettled and not last:
-            self.reason, self.earlier = f"{unsettled} changed during the build", build.snapshot
-            return None
-        if unsettled or not build.tracked:
-            what = unsettled or "the headers"
-            log.warning("Cannot keep track of %s, so %s is not cached.", what, request.name)
-            build.entry.inputs = build.snapshot.inputs(never_valid=True)
-        self.compiled, self.warnings = True, build.warnings
-        return build
-
-    def _store(self, slot: Slot, build: Build) -> tuple[Entry, int]:
-        entry = build.entry
-        entry.write()
-        size = folder_size(entry.folder) + self._text_bytes()
-        try:
-            entry.folder = slot.publish(entry.folder)
+            library = _deliver(request, task, entry)
         except OSError as error:
-            log.warning(
-                "Cannot store %s in the cache (%s); using it uncached.", self.request.name, error
-            )
-        account_for(slot.root, size)
-        return entry, self.use(entry)
+            if _is_gone(error):
+                continue
+            raise
+        if (entry.inputs.stamps, entry.code_stamp) != stamps:
+            slot.refresh(entry)
+        slot.mark_used(folder)
+        task.reporter.say("%s: cached, %s", request.name, entry.library)
+        return _Result(request, entry, library)
+    return _Attempt(request, reasons[0] if reasons else "")
+
+
+def _lock_and_build(
+    attempt: _Attempt, task: _Task, check_interrupt: Callable[[], None]
+) -> _Result | _Attempt:
+    """Returns the next attempt if an input changed or the cache was pruned during this one."""
+    request, root = attempt.request, writable_root()
+    slot = Slot(root, request.name, request.key)
+
+    def while_waiting() -> None:
+        check_abandoned()
+        check_interrupt()
+        task.reporter.tick("waiting for another process to build")
+
+    def while_building() -> None:
+        check_interrupt()
+        task.reporter.tick("building")
+        slot.show_life(scratch)
+
+    # The lock is held until the library is mapped, so that a prune cannot remove it first.
+    with cache_errors(root), slot.lock(build_timeout_s(), while_waiting):
+        remove_leftovers(root)
+        reason = attempt.reason
+        if not task.force:
+            found = _look_up(request, task, slot)  # another process may have built it meanwhile
+            if isinstance(found, _Result):
+                return found
+            reason = reason or found.reason or why_new_key(request, slot)
+        task.reporter.say("%s: building, because %s", request.name, reason)
+        with scratch_folder(root, slot.key) as scratch, slot.watch_for_removal() as was_pruned:
+            try:
+                directory = _working_directory()
+                with ticking(while_building):
+                    build = Builder(request, slot, scratch, task.reporter, task.force).build(reason)
+                return _publish(attempt, task, slot, build, directory)
+            except (CompilationError, OSError) as error:
+                # Where locks do nothing, a prune can remove the source text or the new entry.
+                if attempt.number < _ATTEMPTS and (_is_gone(error) or was_pruned()):
+                    return attempt._replace(number=attempt.number + 1)
+                account_for(root, _text_bytes(request))
+                raise
+
+
+def _publish(
+    attempt: _Attempt, task: _Task, slot: Slot, build: Build, directory: str | None
+) -> _Result | _Attempt:
+    """Moves a build into the cache, unless an input changed while the compiler may have read it."""
+    entry, snapshot = build.entry, build.snapshot
+    request = with_sources(attempt.request, tuple(map(reread, attempt.request.sources)))
+    changed = snapshot.changed_during_build(build.started_ns, attempt.earlier)
+    if request is not attempt.request:
+        changed = changed or "a source"
+    if directory != _working_directory() and not all(map(os.path.isabs, snapshot.kinds)):
+        changed = "the working directory"
+    if changed and attempt.number < _ATTEMPTS:
+        return _Attempt(
+            request, f"{changed} changed during the build", attempt.number + 1, snapshot
+        )
+    if untracked := changed or build.untracked:
+        log.warning("Cannot keep track of %s, so %s is not cached.", untracked, request.name)
+        entry.inputs = snapshot.inputs(never_valid=True)
+
+    entry.write()
+    size = folder_size(entry.folder) + _text_bytes(request)
+    try:
+        entry.folder = slot.publish(entry.folder)
+    except OSError as error:
+        log.warning("Cannot store %s in the cache (%s); using it uncached.", request.name, error)
+    account_for(slot.root, size)
+    return _Result(request, entry, _deliver(request, task, entry), build)
+
+
+def _deliver(request: Request, task: _Task, entry: Entry) -> MappedLibrary | None:
+    """Copies the files that the user asked for, and maps the library."""
+    if task.dump_dir:
+        copy_artifacts(entry, task.dump_dir)
+    if task.build_directory:
+        copy_build(request, entry, task.build_directory)
+    return map_entry(entry, request.backend, shared=task.shared) if task.load else None
+
+
+def _text_bytes(request: Request) -> int:
+    """The size of the source text, which stays in the cache for errors and debuggers to point at."""
+    return sum(len(source.data) for source in request.sources if source.path is None)
 
 
 def _working_directory() -> str | None:
@@ -252,5 +268,5 @@ def _working_directory() -> str | None:
 
 
 def _is_gone(error: Exception) -> bool:
-    """NFS calls a file that another host has removed stale."""
+    """Whether a file was removed. NFS calls a file that another host has removed stale."""
     return isinstance(error, OSError) and error.errno in (errno.ENOENT, errno.ESTALE)

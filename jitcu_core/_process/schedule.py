@@ -17,7 +17,7 @@ class Outcome:
     trace: str = ""  # the standard output of a step that traces its inputs
     timed_out: bool = False
     staging_failure: str = ""  # why its command ran in place of its staging
-    report: Report = NO_REPORT  # what an action told besides its log
+    report: Report = NO_REPORT  # from an action; the builder adds what it reads in the output
 
 
 Done = Callable[[Outcome], None]

@@ -2,8 +2,11 @@
 
 from jitcu_core._request.request import (
     ExternalLibs,
+    LoadKind,
+    Opened,
     PathLike,
     Request,
+    Unit,
     find_libraries,
     make_request,
     with_sources,

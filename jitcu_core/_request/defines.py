@@ -6,7 +6,7 @@ import numbers
 import re
 from collections.abc import Mapping, Sequence
 
-from jitcu_core._interface import CODES, DTYPES, Backend, dtype_name, element_types_of
+from jitcu_core._interface import DTYPE_CODES, DTYPES, ElementType, dtype_name
 
 _NAME = re.compile(r"[A-Za-z_]\w*(?:\([\w ,.]*\))?", re.ASCII)
 _HEADER = re.compile(r"[\w./+-]+")
@@ -16,7 +16,7 @@ _LITERALS_AND_COMMENTS = re.compile(
 
 
 def define_lines(
-    defines: Mapping[str, object] | None, backend: Backend, launched: bool = False
+    defines: Mapping[str, object] | None, backend: str, elements: Mapping[str, ElementType]
 ) -> str:
     if defines is None:
         return ""
@@ -27,12 +27,14 @@ def define_lines(
     for name, value in defines.items():
         if not (isinstance(name, str) and _NAME.fullmatch(name)):
             raise ValueError(f"The name {name!r} in defines is not a C identifier.")
-        lines.append(f"#define {name} {_spell(name, value, backend, launched, headers)}\n")
+        lines.append(f"#define {name} {_spell(name, value, backend, elements, headers)}\n")
     # Before the macros, so that one named T or N cannot break a header.
     return "".join([*(f"#include <{header}>\n" for header in sorted(headers)), *lines])
 
 
-def _spell(name: str, value: object, backend: Backend, launched: bool, headers: set[str]) -> str:
+def _spell(
+    name: str, value: object, backend: str, elements: Mapping[str, ElementType], headers: set[str]
+) -> str:
     if isinstance(value, enum.Enum):
         value = value.value
     if value is None:
@@ -45,7 +47,9 @@ def _spell(name: str, value: object, backend: Backend, launched: bool, headers: 
         real = float(value)
         if math.isfinite(real):
             return repr(real)
-        return '__builtin_nan("")' if real != real else f"({'-' * (real < 0)}__builtin_inf())"
+        if math.isnan(real):
+            return '__builtin_nan("")'
+        return "(__builtin_inf())" if real > 0 else "(-__builtin_inf())"
     if isinstance(spelt := getattr(value, "cxx_type", None), str):
         headers.update(_checked_headers(name, getattr(value, "cxx_headers", ())))
         return _checked_text(name, spelt)
@@ -54,20 +58,20 @@ def _spell(name: str, value: object, backend: Backend, launched: bool, headers: 
     dtype = dtype_name(value)
     if (
         owner.__module__.partition(".")[0] not in ("torch", "numpy", "ml_dtypes")
-        or dtype not in CODES
+        or dtype not in DTYPE_CODES
     ):
         raise TypeError(
             f"defines[{name!r}] must be a number, a bool, a dtype or C++ text, not {value!r}."
         )
-    if cxx := DTYPES[CODES[dtype]].cxx:
+    if cxx := DTYPES[DTYPE_CODES[dtype]].cxx:
         headers.add("stdint.h")
         return cxx
-    for cxx, element in element_types_of(backend, launched).items():
+    for cxx, element in elements.items():
         if element.dtypes[0] == dtype and element.header is not None:
             headers.update(filter(None, [element.header]))
             return cxx
     raise ValueError(
-        f"defines[{name!r}] is {dtype}, for which the {backend.name} backend has no C++ type. "
+        f"defines[{name!r}] is {dtype}, for which the {backend} backend has no C++ type. "
         "Give the name of your own type as a string."
     )
 

@@ -5,22 +5,25 @@ import json
 import os
 import platform
 import re
-from collections.abc import Iterable, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
+from jitcu_core._cache import Export, Record
 from jitcu_core._interface import (
     Backend,
     CommonOptions,
     Compiler,
+    ElementType,
     FoundLib,
+    NativeKernel,
     Toolchain,
     Translator,
     defines_method,
     find_library,
     flag_list,
     get_registry,
-    launcher_of,
     merge_options,
 )
 from jitcu_core._request.defines import define_lines
@@ -41,9 +44,56 @@ PathLike = str | os.PathLike[str]
 ExternalLibs = Iterable[str] | Mapping[str, PathLike | None] | None
 
 
+class Unit(NamedTuple):
+    """The text of a translation unit."""
+
+    suffix: str
+    prologue: str  # the defines and the #include of the user's source
+    stub: str  # the code that exports its functions or kernels
+
+
+class Opened(NamedTuple):
+    """A built file in this process: a shared object's dlopen handle, or a launcher's kernels."""
+
+    handle: int = 0
+    kernels: Sequence[NativeKernel | None] = ()
+
+
+class LoadKind(ABC):
+    """All that differs between loading host functions and loading kernels."""
+
+    loader: str  # the public function that makes such loads
+    other_loader: str
+    plan_method: str  # the method of Toolchain that plans their builds
+    launched: bool  # how records and translators tell the two kinds apart
+
+    @abstractmethod
+    def default_toolchain(self, backend: Backend) -> str: ...
+
+    @abstractmethod
+    def element_types(self, backend: Backend) -> Mapping[str, ElementType]: ...
+
+    @abstractmethod
+    def suffix(self, backend: Backend) -> str: ...
+
+    @abstractmethod
+    def write_units(
+        self, request: "Request", paths: Sequence[str]
+    ) -> tuple[list[Unit], list[Export]]:
+        """`paths` are those of the sources that are compiled, in the request's order."""
+
+    @abstractmethod
+    def read_needs(self, image: bytes) -> tuple[list[str], list[str]]:
+        """The shared libraries and the symbols that a built file needs."""
+
+    @abstractmethod
+    def open(self, path: str, record: Record, backend: Backend, shared: bool) -> Opened: ...
+
+
 @dataclass(frozen=True)
 class Request:
     name: str
+    kind: LoadKind
     backend: Backend
     toolchain: Toolchain
     compiler: Compiler
@@ -58,7 +108,6 @@ class Request:
     include_paths: tuple[str, ...] = ()
     cflags: tuple[str, ...] = ()
     ldflags: tuple[str, ...] = ()
-    launched: bool = False  # kernels for the backend's launcher, not a shared object
     translated: Any = None  # a Translator's payload, which follows from its text
 
     @lazy
@@ -70,7 +119,8 @@ class Request:
         """Every argument that the user passes on to a compiler, by any route."""
         lists = [value for value in self.settings.values() if isinstance(value, tuple)]
         lists += [tuple(value.split()) for value in self.environment.values()]
-        return sum(lists, self.compiler.command[1:] + self.cflags + self.ldflags)
+        direct = (*self.compiler.command[1:], *self.cflags, *self.ldflags)
+        return (*direct, *(flag for flags in lists for flag in flags))
 
     @lazy
     def cpu_features(self) -> tuple[str, ...]:
@@ -91,7 +141,7 @@ class Request:
             "sources": [
                 [source.path, source.suffix, digest_of(source.data)] for source in self.sources
             ],
-            "functions": [self.functions, self.trust_specs, self.launched],
+            "functions": [self.functions, self.trust_specs, self.kind.launched],
             "defines": self.defines,
             "targets": self.targets,
             "options": vars(self.options) | dict(self.settings) | {"dump_dir": None},
@@ -109,11 +159,11 @@ class Request:
 def make_request(
     name: str,
     sources: object,
+    kind: LoadKind,
     *,
     backend: str,
     functions: Mapping[str, Spec | None] | None = None,
     trust_specs: bool = False,
-    launched: bool = False,
     toolchain: str | None = None,
     options: CommonOptions | str | None = None,
     defines: Mapping[str, object] | None = None,
@@ -126,20 +176,19 @@ def make_request(
     backend_options: Mapping[str, object] | None = None,
     use_environment: bool = True,
 ) -> Request:
-    """`use_environment` is off for jitcu's own helpers, which the user's switches are not for."""
+    """Without `use_environment`, as for jitcu's own helpers, JITCU_OPTIONS and its kin are ignored."""
     _check_name(name)
     plugins = get_registry()
     chosen = plugins.backend(backend)
-    default = launcher_of(chosen).default_toolchain if launched else None
-    tools = plugins.toolchain(chosen, toolchain or default)
+    tools = plugins.toolchain(chosen, toolchain or kind.default_toolchain(chosen))
     every = plugins.toolchains.values()
-    loader, method = ("load_kernels", "plan_kernels") if launched else ("load_ops", "plan")
-    if not defines_method(tools, method):
-        able = [t.name for t in every if t.backend == chosen.name and defines_method(t, method)]
+    if not defines_method(tools, kind.plan_method):
+        able = [
+            t.name for t in every if t.backend == backend and defines_method(t, kind.plan_method)
+        ]
         raise ValueError(
-            f"The {tools.name} toolchain does not build for {loader}. Use "
-            f"{'load_ops' if launched else 'load_kernels'}, or one of these toolchains: "
-            f"{', '.join(able) or 'none'}."
+            f"The {tools.name} toolchain does not build for {kind.loader}. Use {kind.other_loader}, "
+            f"or one of these toolchains: {', '.join(able) or 'none'}."
         )
 
     common, given, arch_options = merge_options(
@@ -150,9 +199,9 @@ def make_request(
     )
     settings = {key: given.get(key, default) for key, default in tools.options.items()}
     libraries = find_libraries(external_libs)
-    for key, flags in (item for found in libraries for item in found.settings.items()):
-        if key in settings:
-            settings[key] += flags
+    for found in libraries:
+        for key in found.settings.keys() & settings.keys():
+            settings[key] += found.settings[key]
     settings = tools.adjust(settings)
 
     read: tuple[Source, ...] = ()
@@ -165,7 +214,7 @@ def make_request(
                 f"example_args. These {chosen.name} toolchains do: {', '.join(able) or 'none'}."
             )
         read = read_sources(sources, tools.suffixes, tuple(s for t in every for s in t.suffixes))
-        macros = define_lines(defines, chosen, launched)
+        macros = define_lines(defines, chosen.name, kind.element_types(chosen))
     if use_environment and is_enabled("JITCU_ENABLE_PROFILER"):
         macros += "#ifndef JC_ENABLE_PROFILER\n#define JC_ENABLE_PROFILER 1\n#endif\n"
     if isinstance(extra_include_paths, str | os.PathLike):
@@ -182,6 +231,7 @@ def make_request(
         raise
     return Request(
         name=name,
+        kind=kind,
         backend=chosen,
         toolchain=tools,
         compiler=compiler,
@@ -192,14 +242,16 @@ def make_request(
         settings=settings,
         functions=functions,
         trust_specs=trust_specs,
-        launched=launched,
         defines=macros,
         include_paths=tuple(checked_path(path, "include path") for path in includes),
-        cflags=sum((found.cflags for found in libraries), flag_list("extra_cflags", extra_cflags)),
-        ldflags=sum(
-            (found.ldflags for found in libraries),
-            flag_list("extra_ldflags", extra_ldflags)
-            + tuple(map(_link_flag, common.link_libraries)),
+        cflags=(
+            *flag_list("extra_cflags", extra_cflags),
+            *(f for lib in libraries for f in lib.cflags),
+        ),
+        ldflags=(
+            *flag_list("extra_ldflags", extra_ldflags),
+            *map(_link_flag, common.link_libraries),
+            *(flag for lib in libraries for flag in lib.ldflags),
         ),
     )
 

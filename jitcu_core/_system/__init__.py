@@ -16,7 +16,7 @@ from jitcu_core._system.files import (
     write_atomically,
 )
 from jitcu_core._system.forks import ForkSafeLock, close_private, keep_private, lazy, no_fork
-from jitcu_core._system.locks import file_lock, show_life
+from jitcu_core._system.locks import file_lock
 from jitcu_core._system.logs import Reporter, log, on_terminal, progress_bar
 from jitcu_core._system.machine import host_features
 from jitcu_core._system.programs import (
@@ -29,7 +29,6 @@ from jitcu_core._system.programs import (
 from jitcu_core._system.settings import (
     MAX_NAME_BYTES,
     MAX_PARAMETERS,
-    MAX_RANK,
     MAX_SOURCE_BYTES,
     build_timeout_s,
     is_enabled,

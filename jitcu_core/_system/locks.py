@@ -51,12 +51,6 @@ def file_lock(
             close_private(descriptor)
 
 
-def show_life(path: str) -> None:
-    """Tells those who wait for the lock that its holder is still at work."""
-    with contextlib.suppress(OSError):
-        os.utime(path)
-
-
 def _acquire(path: str) -> int:
     for _ in range(100):
         with no_fork():

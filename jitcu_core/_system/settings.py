@@ -10,7 +10,6 @@ from jitcu_core._system.machine import cores, free_bytes
 MAX_NAME_BYTES = 128
 MAX_SOURCE_BYTES = 64 << 20
 MAX_PARAMETERS = 256
-MAX_RANK = 64  # as in dispatcher.h
 
 _UNITS = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30, "T": 1 << 40}
 

@@ -26,7 +26,7 @@ INLINE int admit(Frame* frame, const Param* param, PyObject* object, Array* arra
   if (UNLIKELY(read_array(frame, param, object, array) < 0)) return -1;
   if (UNLIKELY(check_device(frame, param, object, array) < 0)) return -1;
   if (UNLIKELY(!(param->dtypes >> array->dtype & 1))) return refuse(frame, "dtype", object, array);
-  if (UNLIKELY((uintptr_t)array->data & ((ALIGNMENT[array->dtype] - 1) | (param->align - 1))))
+  if (UNLIKELY((uintptr_t)array->data & ((DTYPES[array->dtype].alignment - 1) | (param->align - 1))))
     return refuse(frame, "misaligned", object, array);
   if (!(param->traits & WRITTEN) || !frame->function->strict) return 0;
 
@@ -107,8 +107,8 @@ INLINE int fill_view(Frame* frame, const Param* param, PyObject* object, void** 
   int64_t *shape = (int64_t*)(view + 1), *strides = shape + slots;
   *view = array.data;
   copy_dims(&array, shape, strides);
-  if (UNLIKELY(param->size != ITEMSIZE[array.dtype]) &&
-      !group_lanes(param->size / ITEMSIZE[array.dtype], param->rank, shape, strides))
+  if (UNLIKELY(param->size != DTYPES[array.dtype].itemsize) &&
+      !group_lanes(param->size / DTYPES[array.dtype].itemsize, param->rank, shape, strides))
     return refuse(frame, "lanes", object, &array);
   return 0;
 }
@@ -129,9 +129,9 @@ INLINE int fill_pointer(Frame* frame, const Param* param, PyObject* object, void
   for (int dim = array.ndim; dim-- > 0; count *= array.shape[dim])
     contiguous &= array.shape[dim] == 1 || array.strides[dim] == count;
   if (UNLIKELY(!contiguous && count)) return refuse(frame, "not_contiguous", object, &array);
-  if (UNLIKELY(param->size > ITEMSIZE[array.dtype]) && count * ITEMSIZE[array.dtype] % param->size)
+  if (UNLIKELY(param->size > DTYPES[array.dtype].itemsize) && count * DTYPES[array.dtype].itemsize % param->size)
     return refuse(frame, "lanes", object, &array);
   *pointer = array.data;
-  *bytes = count * ITEMSIZE[array.dtype];
+  *bytes = count * DTYPES[array.dtype].itemsize;
   return 0;
 }

@@ -8,6 +8,7 @@
 #include <stdint.h>
 
 #include "dlpack.h"
+#include "tables.h"
 #include "torch_shim.h"
 
 #define LIKELY(x) __builtin_expect(!!(x), 1)
@@ -15,28 +16,6 @@
 #define COLD __attribute__((cold, noinline))
 #define NOINLINE __attribute__((noinline))
 #define INLINE static inline __attribute__((always_inline))
-
-enum { MAX_RANK = 64, DTYPE_COUNT = 22, NO_DTYPE = -1 };
-
-// These three mirror Kind and Trait in params.py and Via in arrays.py.
-enum Kind {
-  KIND_VOID,
-  KIND_TENSOR,
-  KIND_TENSOR_POINTER,
-  KIND_VIEW,
-  KIND_POINTER,
-  KIND_LIST,
-  KIND_SIGNED,
-  KIND_UNSIGNED,
-  KIND_FLOAT,
-  KIND_HALF,
-  KIND_BFLOAT,
-  KIND_BOOL,
-  KIND_STRING,
-  KIND_STRUCT
-};
-enum Trait { WRITTEN = 1, NULLABLE = 2, ON_HOST = 4, TAKES_ADDRESS = 8, LENIENT = 16 };
-enum Via { VIA_NONE, VIA_NUMPY, VIA_TORCH, VIA_DLPACK };
 
 typedef struct {
   int kind, traits, rank;
@@ -56,7 +35,7 @@ typedef struct {
   int64_t count;
 } TensorList;
 
-// How one Python type's arrays are read on one backend; arrays.py explains the members.
+// How one Python type's arrays are read on one backend; array_routes.py explains the members.
 typedef struct {
   int via;
   PyObject *vet, *read, *export, *mark_written, *get_stream;  // each may be null
@@ -89,7 +68,7 @@ typedef struct {
   PyObject_VAR_HEAD
   vectorcallfunc vectorcall;
   Runtime* runtime;
-  PyObject* signature;  // a Signature; it words the errors
+  PyObject* signature;  // a Signature; it writes the error messages
   const jitcu_table* table;
   jitcu_thunk thunk;
   jitcu_address address;
@@ -136,7 +115,3 @@ INLINE void* take(Frame* frame, size_t size) {
   frame->free += size;
   return frame->free - size;
 }
-
-static const uint8_t ITEMSIZE[DTYPE_COUNT] = {8, 8, 8, 4, 4, 4, 2, 2, 2, 2, 1, 1, 1, 1, 1, 1, 1, 4, 8, 16, 1, 1};
-// A complex number is aligned as its parts are.
-static const uint8_t ALIGNMENT[DTYPE_COUNT] = {8, 8, 8, 4, 4, 4, 2, 2, 2, 2, 1, 1, 1, 1, 1, 1, 1, 2, 4, 8, 1, 1};

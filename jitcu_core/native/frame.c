@@ -81,7 +81,7 @@ static COLD void raise_kernel_error(Frame* frame) {
   free(frame->message);
 }
 
-// Raises the error for the current argument; refusals.py words it. A pending error is its cause.
+// Raises the error for the current argument; argument_errors.py writes its message. A pending error is its cause.
 static COLD int refuse(Frame* frame, const char* reason, PyObject* object, const Array* array) {
   PyObject *type = NULL, *cause = NULL, *traceback = NULL;
   if (PyErr_Occurred()) {

@@ -52,11 +52,25 @@ static PyModuleDef MODULE = {
                                  {NULL}},
 };
 
+static int add_tables(PyObject* module) {
+#define ADD_CONSTANT(name) PyModule_AddIntMacro(module, name) < 0 ||
+  if (FOR_EACH_CONSTANT(ADD_CONSTANT) false) return -1;
+  PyObject* dtypes = PyTuple_New(DTYPE_COUNT);
+  for (int i = 0; dtypes && i < DTYPE_COUNT; ++i) {
+    PyObject* row = Py_BuildValue("siz", DTYPES[i].name, DTYPES[i].itemsize, DTYPES[i].cxx);
+    if (row) PyTuple_SET_ITEM(dtypes, i, row);
+    else Py_CLEAR(dtypes);
+  }
+  const int status = PyModule_AddObjectRef(module, "DTYPES", dtypes);
+  Py_XDECREF(dtypes);
+  return status;
+}
+
 PyMODINIT_FUNC PyInit__native(void) {
+  PyTypeObject* types[] = {&RuntimeType, &FunctionType, &NamespaceType, &KernelType, &LaunchType, &SelectorType};
   PyObject* module = PyModule_Create(&MODULE);
-  if (module && (PyModule_AddType(module, &RuntimeType) < 0 || PyModule_AddType(module, &FunctionType) < 0 ||
-                 PyModule_AddType(module, &NamespaceType) < 0 || PyModule_AddType(module, &KernelType) < 0 ||
-                 PyModule_AddType(module, &LaunchType) < 0 || PyModule_AddType(module, &SelectorType) < 0))
-    Py_CLEAR(module);
+  for (size_t i = 0; module && i < Py_ARRAY_LENGTH(types); ++i)
+    if (PyModule_AddType(module, types[i]) < 0) Py_CLEAR(module);
+  if (module && add_tables(module) < 0) Py_CLEAR(module);
   return module;
 }

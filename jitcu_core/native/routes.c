@@ -11,7 +11,7 @@ static struct {
 
 static const char ROUTE_CAPSULE[] = "jitcu.route";
 
-// The Route's members are borrowed from the tuple that arrays.py made, kept as the capsule's context.
+// The Route's members are borrowed from the tuple from array_routes.py, kept as the capsule's context.
 static void free_route(PyObject* capsule) {
   Py_XDECREF((PyObject*)PyCapsule_GetContext(capsule));
   PyMem_Free(PyCapsule_GetPointer(capsule, ROUTE_CAPSULE));
@@ -68,14 +68,9 @@ INLINE const Route* route_of(Runtime* runtime, PyTypeObject* type) {
 }
 
 static int dtype_from_dlpack(const DLTensor* tensor) {
-  static const struct {
-    uint8_t code, bits, lanes;
-  } KNOWN[DTYPE_COUNT] = {{1, 64, 1}, {0, 64, 1},  {2, 64, 1}, {1, 32, 1}, {0, 32, 1}, {2, 32, 1},
-                          {1, 16, 1}, {0, 16, 1},  {2, 16, 1}, {4, 16, 1}, {1, 8, 1},  {0, 8, 1},
-                          {10, 8, 1}, {11, 8, 1},  {12, 8, 1}, {13, 8, 1}, {6, 8, 1},  {5, 32, 1},
-                          {5, 64, 1}, {5, 128, 1}, {14, 8, 1}, {17, 4, 2}};
   for (int dtype = 0; dtype < DTYPE_COUNT; ++dtype)
-    if (KNOWN[dtype].code == tensor->code && KNOWN[dtype].bits == tensor->bits && KNOWN[dtype].lanes == tensor->lanes)
+    if (DTYPES[dtype].dlpack_code == tensor->code && DTYPES[dtype].bits == tensor->bits &&
+        DTYPES[dtype].lanes == tensor->lanes)
       return dtype;
   return NO_DTYPE;
 }
@@ -122,7 +117,7 @@ static int read_capsule(Frame* frame, PyObject* object, Array* array) {
 static int divide_strides(Frame* frame, PyObject* object, const int64_t* in_bytes, Array* array) {
   int64_t* strides = take(frame, array->ndim * sizeof *strides);
   if (!strides) return -1;
-  const int itemsize = ITEMSIZE[array->dtype], shift = __builtin_ctz(itemsize);
+  const int itemsize = DTYPES[array->dtype].itemsize, shift = __builtin_ctz(itemsize);
   bool uneven = false, empty = false;
   for (int dim = 0; dim < array->ndim; ++dim) {
     strides[dim] = in_bytes[dim] >> shift;
@@ -154,8 +149,11 @@ _Static_assert(sizeof(long) == 8 && sizeof(void*) == 8, "jitcu needs a 64-bit Li
 
 static int read_numpy(Frame* frame, PyObject* object, Array* array) {
   // By NumPy's type number, from bool to float16.
-  static const int8_t BUILT_IN[] = {16, 11, 10, 7,  6,  4,  3,  1,  0,  1,  0,  5,
-                                    2,  -1, 18, 19, -1, -1, -1, -1, -1, -1, -1, 8};
+  static const int8_t BUILT_IN[] = {DTYPE_bool,       DTYPE_int8,    DTYPE_uint8,   DTYPE_int16,  DTYPE_uint16,
+                                    DTYPE_int32,      DTYPE_uint32,  DTYPE_int64,   DTYPE_uint64, DTYPE_int64,
+                                    DTYPE_uint64,     DTYPE_float32, DTYPE_float64, NO_DTYPE,     DTYPE_complex64,
+                                    DTYPE_complex128, NO_DTYPE,      NO_DTYPE,      NO_DTYPE,     NO_DTYPE,
+                                    NO_DTYPE,         NO_DTYPE,      NO_DTYPE,      DTYPE_float16};
   const NumpyArray* numpy = (NumpyArray*)object;
   if (numpy->dtype->byteorder == (PY_LITTLE_ENDIAN ? '>' : '<')) return refuse(frame, "byte_swapped", object, NULL);
   if ((unsigned)numpy->dtype->number < sizeof BUILT_IN) {

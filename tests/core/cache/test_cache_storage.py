@@ -1,11 +1,13 @@
 """Where the cache lies, who may enter it, and file systems that fail."""
 
 import builtins
+import ctypes
 import errno
 import fcntl
 import os
 import shutil
 import stat
+import subprocess
 
 import pytest
 from cache_support import (
@@ -22,7 +24,6 @@ from hypothesis import strategies as st
 from support import cpu, returning
 
 import jitcu
-from jitcu_core import _native
 from jitcu_core._cache.store import cache_root, file_label
 
 pytestmark = pytest.mark.usefixtures("cache")
@@ -277,13 +278,25 @@ for _ in "ab":
     assert lines[:2] == lines[2:] and ".so" in lines[1]
 
 
-def test_library_that_cannot_be_mapped_is_not_taken_for_damaged(cache, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(_native, "open_library", failing(errno.EPERM))
-        for _ in "ab":
-            with pytest.raises(jitcu.JitcuError, match="Cannot load"):
-                cpu(returning(1))
-    assert (outcome(cpu(returning(1))), len(libraries(cache))) == ((1, "hit"), 1)
+def test_library_that_cannot_be_mapped_is_not_taken_for_damaged(cache, tmp_path):
+    needed = tmp_path / "libnot_on_the_path.so"
+    command = [
+        "g++",
+        "-shared",
+        f"-Wl,-soname,{needed.name}",
+        "-x",
+        "c++",
+        os.devnull,
+        "-o",
+        needed,
+    ]
+    subprocess.run(command, check=True)
+    flags = {"extra_ldflags": ["-Wl,--no-as-needed", needed]}
+    for _ in "ab":
+        with pytest.raises(jitcu.JitcuError, match="Cannot load"):
+            cpu(returning(1), **flags)
+    ctypes.CDLL(needed)
+    assert (outcome(cpu(returning(1), **flags)), len(libraries(cache))) == ((1, "hit"), 1)
 
 
 def test_disk_fills_at_each_stage(cache):

@@ -16,7 +16,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 
 from jitcu.library import Tensor
 from jitcu_core import _native
-from jitcu_core._call import array_routes, library, torch_shim
+from jitcu_core._call import array_routes, torch_shim
 
 SOURCE = (
     OPS
@@ -63,8 +63,7 @@ def lib(request, torch_fast_path):
         if request.param == "capsule":
             patch.delattr(torch.Tensor, "__dlpack_c_exchange_api__")
         patch.setattr(array_routes, "_runtimes", {})
-        patch.setattr(library, "_bound", {})
-        yield cpu(SOURCE)
+        yield cpu(SOURCE, name=request.param)  # a library of its own, which learns the routes anew
         _native.set_torch_shim(*torch_shim._installed)
 
 

@@ -195,9 +195,9 @@ def test_memory_stays_flat(lib):
 
 
 def test_no_build_step_reads_a_python_header(lib):
-    from jitcu_core._load.pipeline import _mapped
+    from jitcu_core._load.loader import _mapped
 
-    read = {entry.record.name: entry.inputs.paths for entry, _ in _mapped.values()}
+    read = {entry.record.name: entry.inputs.paths for entry, *_ in _mapped.values()}
     assert any(path.endswith("TensorImpl.h") for path in read["_torch_shim"])
     assert not [path for paths in read.values() for path in paths if path.endswith("/Python.h")]
 

@@ -14,7 +14,7 @@ from support import ROOT, cached, run_python
 
 import jitcu
 from jitcu.profiler import TraceSession
-from jitcu_core._load.pipeline import obtain, prepare
+from jitcu_core._load import KERNELS, obtain, prepare
 from jitcu_cpu.emulator.rewrite import rewrite
 
 SET = "__global__ void set(int* x) { x[blockIdx.x * blockDim.x + threadIdx.x] = VALUE; }"
@@ -284,7 +284,7 @@ def test_the_other_fiber_switches(target, tmp_path, monkeypatch):
     monkeypatch.setenv("CXX", compiler)
     for kind, options in (("", None), ("volatile", "--debug")):
         request = prepare(
-            "k", source, backend="cpu", launched=True, defines={"KIND": kind}, options=options
+            "k", source, KERNELS, backend="cpu", defines={"KIND": kind}, options=options
         )
         library = obtain(request, load=False).info.path
         printed = subprocess.check_output([*runner, program, library], text=True, timeout=200)

@@ -1,0 +1,139 @@
+"""Binds a shared object's host functions, by the signatures that its stub describes."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from jitcu_core import _native
+from jitcu_core._cache import Export, TableIndex
+from jitcu_core._call.array_routes import runtime_of
+from jitcu_core._call.params import (
+    CxxType,
+    Form,
+    Param,
+    UnsupportedTypeError,
+    make_param,
+    make_result,
+)
+from jitcu_core._call.signature import Signature
+from jitcu_core._interface import Backend
+from jitcu_core._load import MappedLibrary
+from jitcu_core._native import JITCU_FOUND, JITCU_NO_STREAM, LENIENT, NULLABLE
+from jitcu_core._system import MAX_PARAMETERS
+
+
+class _Described(NamedTuple):
+    table: int
+    state: int
+    thunk: int
+    address: int
+    types: list[CxxType]  # the result, then the parameters
+
+
+def bind_function(
+    library: MappedLibrary, index: int, backend: Backend, strict: bool, release_gil: bool
+) -> _native.Function:
+    record = library.entry.record
+    called, signature = _resolve(
+        library.opened.handle, record.exports[index], backend, record.trust_specs
+    )
+    return _native.Function(
+        runtime_of(backend),
+        signature,
+        signature.result,
+        signature.params,
+        called.table,
+        called.thunk,
+        called.address,
+        strict,
+        release_gil,
+    )
+
+
+def _describe(handle: int, place: TableIndex) -> _Described:
+    table = _native.find_symbol(handle, f"jitcu_table_{place[0]}")
+    state, thunk, address, types = _native.describe(handle, table, place[1])
+    return _Described(table, state, thunk, address, [CxxType(*item) for item in types])
+
+
+def _resolve(
+    handle: int, export: Export, backend: Backend, trust_spec: bool
+) -> tuple[_Described, Signature]:
+    name = export.name
+    probes = [_describe(handle, place) for place in export.probes]
+    symbol = _native.find_symbol(handle, name)
+    # The exported symbol says which of several functions of that name is meant.
+    found = {p.address: p for p in probes if p.state == JITCU_FOUND and symbol in (0, p.address)}
+    if len(found) > 1:
+        raise TypeError(
+            f"{name}() cannot be bound: several functions have that name and take the stream. "
+            'Rename the others, or make the one that you mean extern "C".'
+        )
+    real = next(iter(found.values()), None)
+    if real and not (trust_spec and export.spec is not None):
+        signature = _signature(export, backend, real.types)
+        _check_spec(export, signature)
+        return real, signature
+
+    if not trust_spec and symbol and any(probe.state == JITCU_NO_STREAM for probe in probes):
+        raise TypeError(
+            f"{name}() cannot be bound: its first parameter must be the stream. "
+            f'Declare it as extern "C" ... {name}(jc::Stream stream, ...).'
+        )
+    if export.spec_slot is None and symbol:
+        raise TypeError(
+            f"{name}() cannot be bound: its types are unknown, because it is C, or shares its name "
+            "with a function or template from a header or macro. Rename one of the two, or call it "
+            f"unchecked through func_specs, such as {{{name!r}: 't_i32'}}, where t is a Tensor*."
+        )
+    if export.spec_slot is None or not (symbol or real):
+        raise AttributeError(
+            f"{name}() cannot be bound: the built library has no such function that takes the "
+            'stream first. Check its spelling, that it is extern "C", and that no #if leaves it out.'
+        )
+
+    if export.no_tensor and not trust_spec:
+        raise TypeError(
+            f"{name}() cannot be bound: it is called by its spec alone, in which t passes a "
+            f"Tensor*, and argument {export.no_tensor} is something else. Take a Tensor* there."
+        )
+    called = _describe(handle, export.spec_slot)
+    signature = _signature(export, backend, called.types)
+    signature.params = tuple(
+        _by_spec(param, real.types[index + 1 : index + 2] if real else [], trust_spec)
+        for index, param in enumerate(signature.params)
+    )
+    return called._replace(address=symbol or (real.address if real else 0)), signature
+
+
+def _by_spec(param: Param, real: Sequence[CxxType], lenient: bool) -> Param:
+    # A spec cannot tell a pointer from a reference, for which None would crash.
+    is_pointer = any(t.form == Form.POINTER for t in real)
+    traits = param.traits if is_pointer else param.traits & ~NULLABLE
+    return param._replace(traits=traits | LENIENT if lenient else traits, spelling=param.code or "")
+
+
+def _signature(export: Export, backend: Backend, types: Sequence[CxxType]) -> Signature:
+    if len(types) - 1 > MAX_PARAMETERS:
+        raise TypeError(
+            f"{export.name}() cannot be bound: it has {len(types) - 1} parameters and the limit "
+            f"is {MAX_PARAMETERS}. Group them in a TensorList or a struct."
+        )
+    params: list[Param] = []
+    try:
+        for cxx in types[1:]:
+            params.append(make_param(cxx, backend.element_types))
+        result = make_result(types[0], backend.element_types)
+    except UnsupportedTypeError as error:
+        which = f"argument {len(params) + 1} is" if len(params) < len(types) - 1 else "it returns"
+        raise TypeError(f"{export.name}() cannot be bound: {which} {error}.") from None
+    return Signature(export.name, backend, result, params, export.parameters)
+
+
+def _check_spec(export: Export, signature: Signature) -> None:
+    codes = [param.code for param in signature.params]
+    if export.spec is None or list(export.spec) == codes:
+        return
+    right = "Leave the spec out" + (
+        "" if None in codes else f", or use {'_'.join(map(str, codes))!r}"
+    )
+    raise TypeError(f"The spec {'_'.join(export.spec)!r} does not match {signature}. {right}.")
