@@ -8,13 +8,16 @@ class JitcuError(RuntimeError):
 
 
 class CompilationError(JitcuError):
-    """A build failed. The message opens with the first error and ends with the whole log."""
+    """A build failed. The message opens with the first error and ends with the whole log.
+
+    Its attributes hold the failed `command`, the `toolchain_version`, the `targets` and the `log`.
+    """
 
     command: tuple[str, ...] = ()
     toolchain_version: str = ""
     targets: tuple[str, ...] = ()
     log: str = ""
-    _killed = False  # so the same build may well pass next time
+    _killed = False  # the compiler was killed, so the same build may pass next time
 
 
 class KernelError(JitcuError):
@@ -30,11 +33,11 @@ class BackendUnavailableError(JitcuError):
 
 
 class CompilerWarning(UserWarning):
-    """What a successful compile warned about."""
+    """The compiler printed warnings during a build that succeeded."""
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
-    """A sentence for an unknown name: the nearest known one, or else all of them."""
+    """Returns a hint for an unknown name: the nearest known name, or else a list of them all."""
     import difflib  # only errors need it
 
     choices = sorted(known)

@@ -1,4 +1,4 @@
-"""Words a failed build: the first error and its source line, a fix if one is known, then the rest."""
+"""Writes a failed build's message: the first error and its line, any known fix, and the log."""
 
 import re
 import shlex
@@ -118,12 +118,12 @@ def build_error(
 
 
 def printable(text: str) -> str:
-    """Compilers echo source lines, whose bytes need not be UTF-8."""
+    """Replaces bytes that are not UTF-8, which compilers echo from source lines."""
     return text.encode(errors="surrogateescape").decode(errors="replace")
 
 
 def _status(outcome: Outcome, log: str) -> str:
-    """For a log in which nothing reads as an error."""
+    """Describes a failure whose log has no line that reads as an error."""
     last = log.strip().rpartition("\n")[2]
     return f"The compiler ended with status {outcome.status}" + (f": {last}" if last else ".")
 

@@ -1,6 +1,6 @@
-"""Spares a build of several sources the compiles that an earlier build of its name has done.
+"""Reuses the object files of unchanged sources from an earlier build of the same name.
 
-An entry keeps what each unit's steps made and printed, in objects/. A unit serves again if its key
+An entry keeps what each unit's steps made and printed, in objects/. A unit is reused if its key
 is the same, and that entry's inputs are unchanged but for the files that only other steps read.
 """
 
@@ -26,7 +26,7 @@ _ENTRIES_SEARCHED = 16
 class ObjectReuse:
     def __init__(self, request: Request, slot: Slot, job: Job, plan: Plan) -> None:
         self._request, self._slot, self._job, self._plan = request, slot, job, plan
-        # What tells this build's paths from another's. The first contains the second.
+        # The parts of paths that differ between builds. The first contains the second.
         self._names = [job.folder.name, slot.key]
         self._steps: dict[Path, list[Step]] = {}
         for step in (step for stage in plan.stages for step in stage):
@@ -38,7 +38,7 @@ class ObjectReuse:
         self._files: dict[Path, list[Path]] = {}
 
     def restore(self) -> None:
-        """Puts the files of each unit that still serves into the build's folder."""
+        """Copies the files of each reusable unit into the build's folder."""
         for folder in self._earlier_builds():
             wanted = [unit for unit in self._steps if unit not in self._restored]
             if not wanted:
@@ -64,7 +64,7 @@ class ObjectReuse:
     def save(self, folder: Path, separable: Collection[str]) -> None:
         """`separable` are the inputs that matter only to the steps that list them."""
         for unit, files in self._files.items():
-            with contextlib.suppress(OSError):  # it only saves work
+            with contextlib.suppress(OSError):  # the build is good without them
                 self._save(unit, files, folder / _FOLDER, separable)
 
     def _key(self, unit: Path) -> str:

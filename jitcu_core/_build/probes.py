@@ -1,4 +1,4 @@
-"""Spares a process's later builds the compiler's probe, for as long as its programs are unchanged."""
+"""Caches a compiler's probe within the process, for as long as its programs are unchanged."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""Has a Translator turn a Python object into source text, with which the load goes on as usual."""
+"""Turns a source that is a Python object into text, by its toolchain's `translate`."""
 
 import dataclasses
 from collections.abc import Mapping

@@ -19,7 +19,7 @@ _FORMAT, _OLDER_FORMAT = b"jitcu-entry-2", b"jitcu-entry-1"
 @dataclass
 class Entry:
     folder: str
-    file_name: str  # the library's; no other build has it, so the loader cannot serve an old one
+    file_name: str  # of the library; unique, so that the dynamic loader cannot return an older one
     file_stamp: str
     record: Record
     inputs: Inputs
@@ -33,7 +33,7 @@ class Entry:
 
     @classmethod
     def read(cls, folder: str) -> "Entry | None":
-        """None if the manifest is gone, damaged or of another format."""
+        """Returns None if the manifest is missing, damaged or of another format."""
         header, _, body = _read_retrying(f"{folder}/{MANIFEST}").partition(b"\n")
         if header not in (_header(body), _header(body, _OLDER_FORMAT)):
             return None
@@ -62,7 +62,7 @@ class Entry:
         write_atomically(f"{self.folder}/{MANIFEST}", _header(body) + b"\n" + body, partial)
 
     def is_whole(self) -> bool:
-        """Checked before loading: mapping a file that was cut short ends in a bus error."""
+        """Whether its files are intact. Mapping a truncated library would end in a bus error."""
         if not all(os.path.exists(f"{self.folder}/{name}") for name in self.record.artifacts):
             return False
         if stamp_files([self.library]).hex() == self.file_stamp:
@@ -73,7 +73,7 @@ class Entry:
             return False
 
     def change(self, code: Code, ignored: frozenset[str] = frozenset()) -> str | None:
-        """Why the entry no longer serves, if so, leaving aside the `ignored` files."""
+        """Returns why the entry is out of date, or None. The `ignored` files are not checked."""
         if code.stamp != self.code_stamp:
             if code.digest != self.code_digest:
                 return "jitcu or one of its plugins changed"

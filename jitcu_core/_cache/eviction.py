@@ -7,7 +7,7 @@ from typing import NamedTuple
 from jitcu_core._cache.store import KEY, Slot, discard, last_used, remove_leftovers
 from jitcu_core._system import list_folder, max_cache_bytes
 
-# One size per line: the total at the last prune, then each build since. It spares builds a scan.
+# One size per line: the total at the last prune, then each build since. It saves a scan per build.
 _LEDGER = "cached_ops/.sizes"
 _LEDGER_LINES = 256
 
@@ -19,7 +19,7 @@ class Usage(NamedTuple):
 
 
 def list_slots(root: str, label: str | None = None) -> list[Slot]:
-    """Every key in the cache, or those of one name. Anything else there is not ours."""
+    """Every slot in the cache, or those of one name. Files that jitcu did not make are left out."""
     labels = [label] if label else list_folder(f"{root}/cached_ops")
     return [
         Slot(root, name, key)
@@ -29,7 +29,7 @@ def list_slots(root: str, label: str | None = None) -> list[Slot]:
 
 
 def usage(root: str, label: str | None = None) -> list[Usage]:
-    """Most recently used first."""
+    """Each slot's size, most recently used first."""
     found = [
         Usage(slot, folder_size(slot.folder), last_used(slot.folder))
         for slot in list_slots(root, label)
@@ -47,13 +47,13 @@ def folder_size(folder: str) -> int:
 
 
 def prune(root: str, max_bytes: int, label: str | None = None) -> list[Usage]:
-    """Returns what it removed. A key that is being built is passed over."""
+    """Removes slots until the cache fits, and returns them. It skips those that are being built."""
     remove_leftovers(root)
     found = usage(root, label)
     total = sum(item.size for item in found)
     removed = []
     for item in reversed(found):
-        if total <= max_bytes and max_bytes:
+        if max_bytes and total <= max_bytes:
             break
         with item.slot.lock() as free:
             if free and not item.slot.has_builder():

@@ -54,18 +54,18 @@ def library_paths(flags: Sequence[str]) -> Iterator[str]:
 
 
 def embedded_files(source: bytes) -> Iterator[str]:
-    """What the assembler copies in."""
+    """The files that the assembler copies in for an .incbin directive."""
     return filter(os.path.isfile, map(os.fsdecode, _INCBIN.findall(source)))
 
 
 def behind_scripts(programs: Iterable[str]) -> dict[str, str]:
-    """The programs and those that the scripts among them name, each with its text if a script."""
+    """The programs, and those that wrapper scripts among them run. A script maps to its text."""
     texts: dict[str, str] = {}
     pending = list(programs)
     for path in pending:
         if path not in texts:
-            text = texts[path] = _read(path, _MAX_SCRIPT_BYTES) if _read(path, 2) == "#!" else ""
-            names = map("".join, _COMMAND.findall(text.partition("\n")[2]))
+            texts[path] = _read(path, _MAX_SCRIPT_BYTES) if _read(path, 2) == "#!" else ""
+            names = map("".join, _COMMAND.findall(texts[path].partition("\n")[2]))
             pending += [found for name in names for found in find_programs(name)[:1]]
     return texts
 

@@ -20,8 +20,11 @@ _STAMP = struct.Struct("4q")
 _UNTRUSTED = b"\xff" * _STAMP.size
 _UNKNOWN = "unknown"
 _COARSE_CLOCK = 5  # CLOCK_REALTIME_COARSE, which file systems stamp files with
-# By content; by size and mtime; by what a link leads to; by the names in a folder that matter.
-FILE, PROGRAM, SHARED_OBJECT, FOLDER = "f", "p", "s", "d"
+# The kinds of input, and how each is compared.
+FILE = "f"  # by content
+PROGRAM = "p"  # by size and mtime, unless it is small
+SHARED_OBJECT = "s"  # by size and by where its links lead
+FOLDER = "d"  # by which of the watched names it holds
 _SMALL_PROGRAM = 1 << 16
 _LARGE_FILE = 1 << 26
 # Libraries wrap the operator in macros of their own, such as FMT_HAS_INCLUDE.
@@ -32,7 +35,7 @@ _read_before: dict[tuple[str, str], tuple[bytes, frozenset[str], str, list[str]]
 
 
 def settled_stamp(paths: Iterable[str]) -> bytes | None:
-    """None if a file is so fresh that another edit could leave the same stamp."""
+    """Returns the files' stamps, or None if one is so new that an edit could leave it the same."""
     now, stamps = time.time_ns(), _stamps_by_path(paths).values()
     return b"".join(stamps) if all(_trusted(each, now) == each for each in stamps) else None
 
@@ -42,7 +45,7 @@ def modification_times(paths: Iterable[str]) -> list[int]:
 
 
 def start_of_build(now: int, wait: bool = True) -> int:
-    """A time that parts the edits which a compiler started now will see from those it may not.
+    """Returns a time such that a compiler started now sees every edit stamped up to it.
 
     It waits until the file clock has passed `now`, so take that before other preparations.
     Without `wait`, an edit in this tick costs a second build.
@@ -58,6 +61,8 @@ def start_of_build(now: int, wait: bool = True) -> int:
 
 @dataclass
 class Inputs:
+    """The manifest of a build: each input's path, kind, digest and stamp."""
+
     paths: list[str]
     kinds: str
     digests: list[str]
@@ -82,7 +87,7 @@ class Inputs:
         return cls(data["paths"], data["kinds"], data["digests"], stamps, frozenset(data["names"]))
 
     def change(self, ignored: frozenset[str] = frozenset()) -> str | None:
-        """What differs from the time of the build, if anything. Updates the stamps that it re-checks."""
+        """Returns what changed since the build, or None. It renews the stamps of unchanged files."""
         now = time.time_ns()
         known, current = self.stamps, _native.stamp_files(self._packed)
         if current == known:
@@ -120,12 +125,14 @@ class Snapshot:
         """
         now = time.time_ns()
         headers = dict.fromkeys(headers)
-        probed = [name for text in texts for name in _asked_about(text)]
+        probed = [name for text in texts for name in _has_include_operands(text)]
         self.kinds = dict(files)
         self.stamps = _stamps_by_path(self.kinds)
         self.digests = {}
         for path, kind in self.kinds.items():
-            self.digests[path], asked = _recall(path, kind, frozenset(), self.stamps[path], now)
+            self.digests[path], asked = _cached_digest(
+                path, kind, frozenset(), self.stamps[path], now
+            )
             probed += asked if path in headers else ()
         self.names, folders = _watched(list(headers), probed, search_paths)
         libraries = {os.path.basename(path) for path in files.keys() - headers.keys()}
@@ -136,14 +143,16 @@ class Snapshot:
         self.stamps |= _stamps_by_path(folders)
         for folder in folders:
             self.kinds[folder] = FOLDER
-            self.digests[folder] = _recall(folder, FOLDER, self.names, self.stamps[folder], now)[0]
+            self.digests[folder] = _cached_digest(
+                folder, FOLDER, self.names, self.stamps[folder], now
+            )[0]
         self._taken = now
 
     def changed_during_build(self, since: int, earlier: "Snapshot | None") -> str | None:
-        """A file that may have changed while the compiler ran, so that what it read is unknown.
+        """Returns a file that may have changed while the compiler ran, or None.
 
-        A file that `earlier`, from before the build, saw just the same is settled whatever its
-        ctime says; a file server's clock may run ahead.
+        A file that is the same in the `earlier` snapshot, from before the build, counts as
+        unchanged whatever its ctime says, because a file server's clock may run ahead.
         """
         after = _stamps_by_path(self.kinds)
         moves: dict[str, bool] = {}
@@ -163,8 +172,8 @@ class Snapshot:
             if kind != FOLDER:
                 return path
             entries = [os.path.join(path, name) for name in _present(path, self.names)]
-            for entry, its_stamp in _stamps_by_path(entries).items():
-                if _changed_since(its_stamp, since) and not os.path.isdir(entry):
+            for entry, stamp in _stamps_by_path(entries).items():
+                if _changed_since(stamp, since) and not os.path.isdir(entry):
                     return entry
         return None
 
@@ -189,8 +198,8 @@ def _resolution_ns(ctime: int) -> int:
     return 0 if ctime % 10**9 else 2 * 10**9  # some file systems keep whole seconds
 
 
-def _changed_since(its_stamp: bytes, since: int) -> bool:
-    ctime = _STAMP.unpack(its_stamp)[2]
+def _changed_since(stamp: bytes, since: int) -> bool:
+    ctime = _STAMP.unpack(stamp)[2]
     return bool(ctime and ctime + _resolution_ns(ctime) > since)
 
 
@@ -213,24 +222,24 @@ def _was_moved(path: str, since: int, known: dict[str, bool]) -> bool:
     return known[path]
 
 
-def _trusted(its_stamp: bytes, now: int) -> bytes:
+def _trusted(stamp: bytes, now: int) -> bytes:
     # A second edit within the clock's resolution would leave the same stamp.
-    return _UNTRUSTED if _changed_since(its_stamp, now - 10**8) else its_stamp
+    return _UNTRUSTED if _changed_since(stamp, now - 10**8) else stamp
 
 
-def _recall(
-    path: str, kind: str, names: frozenset[str], its_stamp: bytes, now: int
+def _cached_digest(
+    path: str, kind: str, names: frozenset[str], stamp: bytes, now: int
 ) -> tuple[str, list[str]]:
-    """The digest and the __has_include operands. As for a hit, a stamp that matches spares the reading."""
+    """Returns the digest and the __has_include operands, from memory if the stamp is unchanged."""
     known = _read_before.get((path, kind))
-    if known and known[:2] == (its_stamp, names):
+    if known and known[:2] == (stamp, names):
         return known[2:]
     asked: list[str] = []
     digest = _digest(path, kind, names, asked)
-    if digest and _trusted(its_stamp, now) == its_stamp == stamp_files([path]):
+    if digest and _trusted(stamp, now) == stamp == stamp_files([path]):
         if len(_read_before) >= _MAX_REMEMBERED:
             _read_before.clear()
-        _read_before[path, kind] = (its_stamp, names, digest, asked)
+        _read_before[path, kind] = (stamp, names, digest, asked)
     return digest, asked
 
 
@@ -250,11 +259,11 @@ def _digest(path: str, kind: str, names: frozenset[str], probed: list[str] | Non
     except OSError:
         return ""
     if probed is not None:
-        probed += _asked_about(data)
+        probed += _has_include_operands(data)
     return digest_of(data)
 
 
-def _asked_about(text: bytes) -> list[str]:
+def _has_include_operands(text: bytes) -> list[str]:
     """The operands of __has_include: written out, or in a macro of the same file."""
     names = []
     if b"has_include" in text or b"HAS_INCLUDE" in text:
@@ -291,9 +300,9 @@ def _watched(
                 spelt.add(tuple(parts[cut:]))
 
     subfolders: dict[str, Any] = {}
-    for parts_ in spelt:
+    for spelling in spelt:
         level = subfolders
-        for part in parts_[:-1]:
+        for part in spelling[:-1]:
             level = level.setdefault(part, {})
     folders = []
     pending = [(root, subfolders) for root in roots]
@@ -302,4 +311,4 @@ def _watched(
         folders.append(folder)
         inner = ((f"{folder}/{name}", below) for name, below in level.items())
         pending += [pair for pair in inner if os.access(pair[0] + "/", os.F_OK)]
-    return frozenset(part for parts_ in spelt for part in parts_), folders
+    return frozenset(part for spelling in spelt for part in spelling), folders

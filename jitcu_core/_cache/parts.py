@@ -21,22 +21,24 @@ class CachedParts:
 
     def fetch(self, key: bytes, path: Path) -> bool:
         slot = self._slot(key)
-        for folder in slot.builds()[:1] if self._reuse else []:
-            with contextlib.suppress(OSError):
-                (name,) = os.listdir(folder)[:1] or ["missing"]
-                link_or_copy(f"{folder}/{name}", path)
-                if _seal(path) == name:
-                    slot.mark_used(folder)
-                    return True
-            path.unlink(missing_ok=True)
-            discard(self._root, folder)
+        folders = slot.builds() if self._reuse else []
+        if not folders:
+            return False
+        with contextlib.suppress(OSError, ValueError):
+            (name,) = os.listdir(folders[0])
+            link_or_copy(f"{folders[0]}/{name}", path)
+            if _fingerprint(path) == name:
+                slot.mark_used(folders[0])
+                return True
+        path.unlink(missing_ok=True)
+        discard(self._root, folders[0])
         return False
 
     def keep(self, key: bytes, path: Path) -> None:
         folder = f"{self._scratch}/{unique_id()}"
-        with contextlib.suppress(OSError):  # it only saves work
+        with contextlib.suppress(OSError):  # a build does not need its parts kept
             os.mkdir(folder)
-            link_or_copy(path, f"{folder}/{_seal(path)}")
+            link_or_copy(path, f"{folder}/{_fingerprint(path)}")
             self._slot(key).publish(folder)
             account_for(self._root, path.stat().st_size)
 
@@ -44,8 +46,8 @@ class CachedParts:
         return Slot(self._root, _NAME, digest_of(self._identity + key))
 
 
-def _seal(path: Path) -> str:
-    """Shows damage. Reading all of a precompiled header would cost much of what it saves."""
+def _fingerprint(path: Path) -> str:
+    """Detects a damaged file. Hashing all of a precompiled header would cost much of what it saves."""
     with open(path, "rb") as file:
         status = os.fstat(file.fileno())
         file.seek(max(0, status.st_size - _CHECKED_BYTES))

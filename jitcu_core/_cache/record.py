@@ -9,13 +9,13 @@ TableIndex = tuple[int, int]  # a unit, and an index into its table
 
 
 class Export(NamedTuple):
-    """Where a built library describes a function."""
+    """A function or kernel to bind, and where the built library describes it."""
 
     name: str
     parameters: Sequence[str]  # their names in the source, if the scan saw them
     probes: Sequence[TableIndex]  # where its real signature may be
     spec: tuple[str, ...] | None
-    spec_slot: TableIndex | None  # the entry that calls it by the spec alone
+    spec_slot: TableIndex | None  # the table entry that calls it by the spec alone
     required: bool  # the caller named it
     no_tensor: int = 0  # the first argument that its spec calls `t` and that is no Tensor, from 1
 
@@ -27,7 +27,7 @@ class Record(NamedTuple):
     toolchain_version: str
     machine: str
     targets: list[str]
-    cpu_features: list[str]  # those of the building CPU, if the code is tuned to it
+    cpu_features: list[str]  # the building CPU's features, if the code is tuned to it
     digest: str  # of the shared object
     needed: list[str]
     undefined: list[str]

@@ -39,7 +39,7 @@ def file_label(name: str) -> str:
 
 
 def cache_root() -> str:
-    """Reads the settings and touches nothing."""
+    """Returns the cache's folder, which may not exist yet."""
     if explicit := os.environ.get("JITCU_CACHE_DIR"):
         return os.path.abspath(os.path.expanduser(explicit))
     base = os.environ.get("XDG_CACHE_HOME", "")
@@ -48,7 +48,7 @@ def cache_root() -> str:
 
 
 def writable_root() -> str:
-    """Creates the cache if need be. An unusable default gives way to a private temporary folder."""
+    """Creates the cache if need be. If the default is unusable, it uses a temporary folder."""
     root = cache_root()
     try:
         if root in _fallbacks.values():  # temporary folders get cleaned, and made anew by anyone
@@ -92,7 +92,7 @@ def _private_temporary_root() -> str:
 
 
 class Slot:
-    """One key's place in the cache."""
+    """The folder of one cache key, which holds its entries and its source text."""
 
     def __init__(self, root: str, name: str, key: str) -> None:
         self.root, self.key, self.label = root, key, file_label(name)
@@ -115,14 +115,14 @@ class Slot:
                     os.utime(folder)
 
     def refresh(self, entry: Entry) -> None:
-        """Stores an entry's new stamps, to spare the next process the hashing."""
+        """Stores an entry's new stamps, so that the next process need not hash the files again."""
         with contextlib.suppress(OSError):  # the cache may be read-only
             entry.write(_scratch_name(self.root))
 
     def lock(
-        self, patience_s: float = 0, tick: Callable[[], None] = lambda: None
+        self, timeout_s: float = 0, tick: Callable[[], None] = lambda: None
     ) -> contextlib.AbstractContextManager[bool]:
-        return file_lock(self._lock_path, patience_s, tick)
+        return file_lock(self._lock_path, timeout_s, tick)
 
     def show_life(self, scratch: str) -> None:
         """Tells waiting processes, and any that prunes, that this key's build is still running."""
@@ -190,7 +190,7 @@ class Slot:
 
 
 def recent_slots(root: str, label: str) -> Iterator[Slot]:
-    """A name's keys, the last used first. Every new build asks, and a tuned name has thousands."""
+    """A name's slots, most recently used first. It must be quick: a tuned name has thousands."""
     parent = f"{root}/cached_ops/{label}"
     keys = list(filter(KEY.fullmatch, list_folder(parent)))
     times = modification_times(f"{parent}/{key}" for key in keys)
@@ -211,9 +211,9 @@ def _scratch_name(root: str) -> str:
 
 
 @contextlib.contextmanager
-def scratch_folder(root: str, key: str = "") -> Iterator[str]:
-    """While a key has one, a prune passes that key over."""
-    folder = _scratch_name(root) + (key and f"-{key}")
+def scratch_folder(root: str, key: str) -> Iterator[str]:
+    """Yields a build's private folder. A prune skips the key for as long as the folder exists."""
+    folder = f"{_scratch_name(root)}-{key}"
     try:
         os.mkdir(folder)
         yield folder
@@ -222,7 +222,7 @@ def scratch_folder(root: str, key: str = "") -> Iterator[str]:
 
 
 def discard(root: str, folder: str) -> None:
-    """Removes a folder so that a reader never meets half of it."""
+    """Renames a folder away before it removes it, so that no reader sees half of it."""
     doomed = _scratch_name(root)
     try:
         os.rename(folder, doomed)
@@ -255,7 +255,7 @@ def _is_left_over(folder: str, owner: re.Match[str], idle_s: float) -> bool:
 
 @functools.cache
 def _host() -> str:
-    """Stands for the set of processes that share our pids."""
+    """Identifies this machine, boot and pid namespace, within which a pid names one process."""
     facts = [os.uname().nodename]
     with contextlib.suppress(OSError), open("/proc/sys/kernel/random/boot_id") as file:
         facts += [file.read(), os.readlink("/proc/self/ns/pid")]

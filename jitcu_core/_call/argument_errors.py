@@ -1,4 +1,4 @@
-"""The words for each way in which the dispatcher refuses an argument: the cause, then the fix."""
+"""The message for each way in which the dispatcher refuses an argument: the cause, then the fix."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ from jitcu_core._native import LENIENT, MAX_RANK, NULLABLE, TAKES_ADDRESS
 
 
 class UnusableArrayError(ValueError):
-    """From a check in Python. Its text completes the sentence "argument 1 ..."."""
+    """Raised by a check in Python. Its text completes the sentence "argument 1 ..."."""
 
 
 class Refused(NamedTuple):
@@ -112,7 +112,7 @@ def _range(param: Param, value: object) -> str:
     bits = 8 * param.size or 64
     signed, lenient = param.kind == Kind.SIGNED, param.traits & LENIENT
     lowest = -(1 << bits - 1) if signed or lenient else 0
-    highest = (1 << bits - (signed and not lenient)) - 1
+    highest = (1 << bits - 1) - 1 if signed and not lenient else (1 << bits) - 1
     return f"{shown} is not between {lowest} and {highest}"
 
 

@@ -62,7 +62,7 @@ def _make_route(backend: Backend, kind: type) -> tuple[object, ...]:
 
 
 def hide_from_tracing(*callbacks: object) -> None:
-    """Inside torch.compile, every Python frame that the dispatcher opens would be compiled too."""
+    """Keeps torch.compile from compiling the Python callbacks that the dispatcher calls."""
     # The public torch.compiler.disable takes a second to import. Without this one, only time is lost.
     with contextlib.suppress(KeyError, AttributeError, TypeError):
         frames = sys.modules["torch"]._C._dynamo.eval_frame

@@ -1,4 +1,4 @@
-"""A bound function's signature, which also words the errors of its calls."""
+"""A bound function's signature, which also writes the errors of its calls."""
 
 import inspect
 import keyword
@@ -35,7 +35,7 @@ class Signature:
     def python_signature(self) -> inspect.Signature:
         params = [
             inspect.Parameter(
-                name + "_" * keyword.iskeyword(name) if name.isidentifier() else f"_{index + 1}",
+                _python_name(name, index),
                 inspect.Parameter.POSITIONAL_ONLY,
                 annotation=param.spelling,
             )
@@ -51,7 +51,7 @@ class Signature:
                 f"{self.name}() takes arguments by position only, and got {keywords[0]}=. Call {self}."
             )
         return TypeError(
-            f"{self.name}() takes {len(self.params)} argument{'s' * (len(self.params) != 1)} "
+            f"{self.name}() takes {len(self.params)} argument{'' if len(self.params) == 1 else 's'} "
             f"and got {given}. Call {self}; the stream is passed for you."
         )
 
@@ -80,3 +80,9 @@ class Signature:
         error = kind(f"{self.name}(): {place} {text}")
         error.__cause__ = cause
         return error
+
+
+def _python_name(name: str, index: int) -> str:
+    if not name.isidentifier():
+        return f"_{index + 1}"
+    return f"{name}_" if keyword.iskeyword(name) else name

@@ -1,4 +1,4 @@
-"""The general route for torch tensors. It alone refuses one: the shim hands it all that is unusual."""
+"""The general route for torch tensors. It makes every refusal, since the shim hands it odd ones."""
 
 from collections.abc import Callable
 from typing import Any
@@ -16,7 +16,7 @@ _NO_DATA = (
 
 
 def members(kind: type) -> tuple[Any, Any, Any]:
-    """The vet, export and mark_written of a tensor type's route."""
+    """Returns the vet, export and mark_written callbacks for a type of tensor."""
     start_shim(torch)
     vet = _vet if kind in (torch.Tensor, torch.nn.Parameter) else _without_overrides(_vet)
     return vet, to_dlpack, torch.autograd.graph.increment_version

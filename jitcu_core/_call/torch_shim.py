@@ -40,7 +40,7 @@ class _TorchShim(ctypes.Structure):
 
 
 def start_shim(torch: Any) -> None:
-    """Begins the installation, once. A thread also keeps the caller's torch modes out of it."""
+    """Starts to build and install the shim, in a thread that the caller's torch modes do not reach."""
     global _thread, _status
     if os.environ.get("JITCU_TORCH_FAST_PATH") == "0":
         _status = Status(False, "JITCU_TORCH_FAST_PATH is 0")
@@ -54,7 +54,7 @@ def start_shim(torch: Any) -> None:
 
 
 def wait_for_shim() -> Status:
-    """Whether the fast path is on, once its installation has ended."""
+    """Waits for the shim's installation, and returns whether it succeeded."""
     import torch
 
     start_shim(torch)
@@ -103,7 +103,7 @@ def _build(torch: Any) -> int:
 
 
 def _self_check(torch: Any, shim: _TorchShim) -> int:
-    """Where a tensor object keeps its TensorImpl, once the shim has read known tensors right."""
+    """Checks the shim on known tensors, and returns the offset of the TensorImpl in a tensor."""
     base = torch.empty((4, 5, 6), dtype=torch.float64, device="cpu")
     view = base[1:, ::2].transpose(0, 2)
     learnt = torch.empty(3, dtype=torch.float32, device="cpu", requires_grad=True)

@@ -1,4 +1,4 @@
-"""Writes the translation units: each includes one source, then an entry for each of its functions."""
+"""Writes the translation units of `load_ops`: each includes a source, and exports its functions."""
 
 from collections.abc import Sequence
 
@@ -91,7 +91,7 @@ def _exported_names(request: Request, declared: dict[int, list[Declaration]]) ->
 
 
 def stand_in(name: str, namespaces: tuple[str, ...], index: int, result: str = "void") -> str:
-    """Qualified lookup reaches it only if the source, after its #ifs, has no such name."""
+    """Declares a fallback for a name, which lookup finds only if an #if leaves the real one out."""
     code = (
         f"namespace jitcu_absent_{index} {{ {result} ({name})(::jitcu_detail::Absent_); }} "
         f"using namespace jitcu_absent_{index};"
@@ -105,7 +105,7 @@ def _probe(name: str, namespaces: tuple[str, ...], index: int) -> tuple[str, str
 
 
 def _probe_overload(item: Declaration, index: int) -> tuple[str, str]:
-    """Deduction cannot see past a template or a twin of the same name, so repeat the parameters.
+    """Picks one of several functions of the same name, by repeating its parameter list.
 
     Their types may exist only under the definition's own #ifs, so those are repeated too.
     """

@@ -45,7 +45,7 @@ class Declaration(NamedTuple):
     def parameter_text(self) -> str:
         """The parameter list, as C++."""
         return "".join(
-            " " * _need_a_space(before, token) + token
+            f" {token}" if _need_a_space(before, token) else token
             for before, token in zip(("(", *self.tokens), self.tokens, strict=False)
         )
 

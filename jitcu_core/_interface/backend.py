@@ -25,19 +25,22 @@ class Status:
 
 @dataclass(frozen=True)
 class Device:
-    """What benchmarks and tuning need to know of a device. A figure that is unknown is 0."""
+    """What benchmarks and tuning need to know about a device. An unknown figure is 0."""
 
-    model: str  # tuning results are kept under it
-    cache_bytes: int = 0  # of its last cache level
-    bytes_per_second: float = 0  # its memory's peak
+    model: str
+    """Tuning results are stored for each model."""
+    cache_bytes: int = 0
+    """The size of its last-level cache."""
+    bytes_per_second: float = 0
+    """The peak bandwidth of its memory."""
 
 
 class ElementType(NamedTuple):
     """The dtypes, such as "float16", that arrays of a C++ type may have."""
 
     dtypes: tuple[str, ...]
-    # Set on the one type that its first dtype stands for in `defines`: its header, or "" for none.
     header: str | None = None
+    """If set, `defines` turns the first dtype into this type, and includes this header if any."""
 
 
 class NativeFunction(NamedTuple):
@@ -47,13 +50,15 @@ class NativeFunction(NamedTuple):
 
 
 class RawArray(NamedTuple):
-    """An array as a backend's own reader sees it."""
+    """An array's memory and layout, as `Backend.array_reader` reports them."""
 
     address: int
     shape: tuple[int, ...]
     byte_strides: tuple[int, ...]
-    dtype: object  # a torch or NumPy dtype, or its name
-    device_type: int  # DLPack's code
+    dtype: object
+    """A torch or NumPy dtype, or its name."""
+    device_type: int
+    """DLPack's code."""
     device_id: int
     read_only: bool = False
 
@@ -65,17 +70,21 @@ class Binary:
     name: str
     targets: tuple[str, ...]
     toolchain_version: str
-    needed: tuple[str, ...]  # the shared libraries that it names
-    undefined: tuple[str, ...]  # the symbols that it expects from them or from the process
-    bundled: bool  # it comes from a bundle, so its whole purpose is to run here
+    needed: tuple[str, ...]
+    """The shared libraries that it names."""
+    undefined: tuple[str, ...]
+    """The symbols that it expects from them or from the process."""
+    bundled: bool
+    """It comes from a bundle, so it is an error if it cannot run here."""
 
 
 class LaunchShape(NamedTuple):
-    """A jitcu_launch of launch.h."""
+    """The configuration of one kernel launch; the same as jitcu_launch in launch.h."""
 
     grid: tuple[int, int, int]
     block: tuple[int, int, int]
-    cluster: tuple[int, int, int]  # all 0 if none was given
+    cluster: tuple[int, int, int]
+    """All 0 if none was given."""
     shared_bytes: int
     cooperative: bool
     pdl: bool
@@ -84,23 +93,27 @@ class LaunchShape(NamedTuple):
 class NativeKernel(NamedTuple):
     """One kernel of a built file, as the dispatcher launches it."""
 
-    types: Sequence[tuple[bytes, int, int, int, int, int, int]]  # a jitcu_type for each parameter
-    launcher: int  # the address of a jitcu_launcher of launch.h
-    state: int  # its first argument; `recover` keeps what it points at alive
-    # Gets the launcher's status, the device and the shape. It raises, or removes the cause (it may
-    # load the code on that device), and the launch is then tried again.
+    types: Sequence[tuple[bytes, int, int, int, int, int, int]]
+    """A jitcu_type for each parameter."""
+    launcher: int
+    """The address of a jitcu_launcher of launch.h."""
+    state: int
+    """Its first argument; `recover` keeps what it points at alive."""
     recover: Callable[[int, int, LaunchShape], None]
+    """Gets the launcher's status, the device and the shape. It raises, or removes the cause (it may
+    load the code on that device), and the launch is then tried again."""
 
 
 class Launcher(ABC):
     """What `load_kernels` needs of a backend. Its toolchains define `plan_kernels`."""
 
     default_toolchain: str
-    suffix: str  # of a built file
-    # C++ that follows the sources, and defines JITCU_KERNEL_ and JITCU_KERNEL_IF_ANY_.
+    suffix: str
+    """The suffix of a built file."""
     entry_code: str
-    # The element types of kernels, if they are not the backend's.
+    """C++ that follows the sources, and defines JITCU_KERNEL_ and JITCU_KERNEL_IF_ANY_."""
     element_types: Mapping[str, ElementType] | None = None
+    """The element types of kernels, if they are not the backend's."""
 
     @abstractmethod
     def is_kernel(self, specifiers: Set[str]) -> bool:
@@ -108,41 +121,44 @@ class Launcher(ABC):
 
     @abstractmethod
     def open(self, path: str) -> Sequence[NativeKernel | None]:
-        """A built file's kernels, in the stub's order; None where the name led to no single one.
+        """Returns a built file's kernels in the stub's order, with None for a missing or overloaded one.
 
         It must work without a device, and must not need the file later.
         """
 
     def stream_handle(self, stream: object) -> int:
-        """The handle of a stream that the user gave, or a TypeError."""
+        """Returns the handle of a stream that the user gave, or raises TypeError."""
         if type(stream) is not int or not 0 <= stream < 1 << 64:
             raise TypeError(f"stream must be a stream or its handle, not {stream!r}.")
         return stream
 
 
 class Backend(ABC):
-    """Creating one must be cheap: import no device library and start no driver until asked."""
+    """A kind of device: which memory it uses, how to find its stream, and how to time it.
+
+    Creating a backend must be cheap: import no device library and start no driver until asked.
+    """
 
     name: str
     default_toolchain: str
-    # DLPack's codes for the memory that functions can use.
     device_types: tuple[int, ...]
-    # The C++ type of jc::Stream: a pointer that needs no header.
+    """DLPack's codes for the memory that functions can use."""
     stream_type: str = "void*"
-    # The backend's C++ element types by qualified name. One that is wider than its dtype is a
-    # vector of it, and one of a 16-bit float dtype also passes by value from a Python float.
+    """The C++ type of jc::Stream: a pointer that needs no header."""
     element_types: Mapping[str, ElementType] = MappingProxyType({})
-    # C++ that defines `struct jitcu_guard { bool enter_(jitcu_call*); void leave_(jitcu_call*); }`,
-    # which the stub runs around each call, inside the built library.
+    """The backend's C++ element types by qualified name. One that is wider than its dtype is a
+    vector of it, and one of a 16-bit float dtype also passes by value from a Python float."""
     guard_code: str = ""
-    # For a compiler that reads each source again for the device: an #if condition that is false in
-    # that pass, which then does not see the stub.
+    """C++ that defines `struct jitcu_guard { bool enter_(jitcu_call*); void leave_(jitcu_call*);
+    }`, which the stub runs around each call, inside the built library."""
     host_condition: str = "1"
-    # The Python alternative to switching in guard_code: makes a device current and returns the
-    # one that was. It runs before the stream is looked up, and again after the call.
+    """For a compiler that reads each source again for the device: an #if condition that is false in
+    that pass, which then does not see the stub."""
     switch_device: Callable[[int], int] | None = None
-    # Set by a backend that offers load_kernels.
+    """The Python alternative to switching in guard_code: makes a device current and returns the one
+    that was. It runs before the stream is looked up, and again after the call."""
     launcher: Launcher | None = None
+    """Set by a backend that offers load_kernels."""
 
     @abstractmethod
     def can_run(self) -> Status:
@@ -169,10 +185,10 @@ class Backend(ABC):
         return Device(self.name)
 
     def capture(self, function: Callable[[], object], count: int) -> Callable[[], object] | None:
-        """What replays the device's work of `count` calls without the host; None if it has no such.
+        """Records `count` calls as a graph, and returns a function that replays it.
 
-        It may run `function`. A JitcuError says why this one cannot be captured, and leaves the
-        device usable.
+        It returns None if the device has no graphs. It may run `function`. If `function` cannot be
+        captured, it raises JitcuError and leaves the device usable.
         """
         return None
 
@@ -181,7 +197,7 @@ class Backend(ABC):
         return False
 
     def targets(self, arches: object, settings: Mapping[str, Any]) -> tuple[str, ...]:
-        """What to build for, given the caller's `arches`, which may be meant for another backend."""
+        """Returns the targets to build for. The caller's `arches` may be meant for another backend."""
         return ()
 
     def is_host_function(self, specifiers: Set[str]) -> bool:

@@ -21,13 +21,15 @@ _ERROR = re.compile(
     r"|cannot find).*)",
     re.M,
 )
-# Each match of _ERROR must have one of these.
+# A quick test before the slow _ERROR, each of whose matches contains one of these.
 _ERROR_WORDS = ("error", "fatal", "undefined reference", "multiple definition", "cannot find")
 _WARNING = re.compile(r"\bwarning\b(?: #[\w-]+)?\s*:", re.I)
 
 
 @dataclass(frozen=True)
 class Diagnostic:
+    """One error from a compiler. `file` is empty and `line` is 0 if it names no place."""
+
     message: str
     file: str = ""
     line: int = 0
@@ -44,7 +46,8 @@ class KernelResources:
     spill_store_bytes: int
     spill_load_bytes: int
     stack_bytes: int
-    shared_bytes: int  # static shared memory
+    shared_bytes: int
+    """Static shared memory."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +80,7 @@ def read_compiler_log(text: str) -> Report:
     for listing in _SEARCH_LIST.findall(text):
         search_paths += [line[1:] for line in listing.split("\n") if line.startswith(" ")]
     log = _BANNER.sub("", _SKIPPED.sub("", _SEARCH_LIST.sub("", text)))
-    may_fail = any(words in log for words in _ERROR_WORDS)  # the pattern is slow
+    may_fail = any(words in log for words in _ERROR_WORDS)
     errors = [
         Diagnostic(match["other"])
         if match["other"]

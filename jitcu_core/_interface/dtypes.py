@@ -26,7 +26,7 @@ def dtype_name(dtype: object) -> str:
 
 @functools.lru_cache(maxsize=256)
 def dtype_code(dtype: object) -> int:
-    """Its number in jc::DataType, or -1."""
+    """The dtype's number in jc::DataType, or -1 if it has none."""
     return DTYPE_CODES.get(dtype_name(dtype), -1)
 
 

@@ -18,14 +18,17 @@ class FoundLib:
     """What a build needs in order to use a library."""
 
     name: str
-    root: Path | None = None  # None for a library that comes with the compiler
-    origin: str = ""  # the setting or place that led to it; the search fills it in
+    root: Path | None = None
+    """None for a library that comes with the compiler."""
+    origin: str = ""
+    """The setting or place that led to it; the search fills it in."""
     include_paths: tuple[Path, ...] = ()
-    files: tuple[Path, ...] = ()  # the shared objects and archives, which `ldflags` link
+    files: tuple[Path, ...] = ()
+    """The shared objects and archives, which `ldflags` link."""
     cflags: tuple[str, ...] = ()
     ldflags: tuple[str, ...] = ()
-    # Flags to add to toolchains' own options. A toolchain ignores another's.
     settings: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """Flags to add to toolchains' own options. A toolchain ignores another's."""
 
 
 class ExternalLib:
@@ -40,7 +43,7 @@ class ExternalLib:
     links: tuple[str, ...] = ()  # "z" stands for libz.so, else libz.so.1, else libz.a
 
     # Where its root may be, in the order of the search.
-    env_vars: tuple[str, ...] = ()  # one that is set must be right
+    env_vars: tuple[str, ...] = ()  # it is an error if one is set and is wrong
     packages: tuple[str, ...] = ()  # folders under site-packages, such as "vendor/lib"
     folders: tuple[str, ...] = ()  # these may start with a variable, as in "$CONDA_PREFIX"
     install_hint: str = ""
@@ -49,13 +52,13 @@ class ExternalLib:
     include_dirs: tuple[str, ...] = ("include",)
     lib_dirs: tuple[str, ...] = (f"lib/{os.uname().machine}-linux-gnu", "lib64", "lib")
 
-    # What it needs besides paths; as in FoundLib.
+    # The flags that it needs besides its paths, as in FoundLib.
     cflags: tuple[str, ...] = ()
     ldflags: tuple[str, ...] = ()
     settings: Mapping[str, tuple[str, ...]] = MappingProxyType({})
 
     def examine(self, root: Path) -> FoundLib | str:
-        """The library under `root`, or else what is missing there. Runs at every load."""
+        """Returns the library under `root`, or a text that says what is missing. Runs at every load."""
         includes = _subfolders(root, self.include_dirs)
         if self.header and not any(os.path.isfile(f"{path}/{self.header}") for path in includes):
             return f"no {self.header} in {' or '.join(self.include_dirs)}"
@@ -141,7 +144,7 @@ def find_library(library: ExternalLib, path: str | os.PathLike[str] | None = Non
                 "Correct that path, or remove it to have the usual places searched."
             )
         tried.append(f"{root} ({found})")
-    variable = "".join(f"set {first} or " for first in library.env_vars[:1])
+    variable = f"set {library.env_vars[0]} or " if library.env_vars else ""
     elsewhere = f"To use a copy elsewhere, {variable}pass external_libs={{{name!r}: path}}."
     raise JitcuError(
         f"Cannot find the external library {name}. Tried:\n"

@@ -12,7 +12,7 @@ from jitcu_core.errors import suggest
 
 @dataclass(frozen=True, kw_only=True)
 class CommonOptions:
-    """The options that every toolchain turns into flags of its own."""
+    """The compile options that every toolchain turns into flags of its own."""
 
     opt_level: int = 3
     cxx_standard: int = 17
@@ -29,7 +29,7 @@ class CommonOptions:
             if default is not dataclasses.MISSING:
                 value = coerce(field.name, getattr(self, field.name), default)
                 object.__setattr__(self, field.name, value)
-        if self.dump_dir:  # no shell has seen a path in an option string
+        if self.dump_dir:  # no shell has expanded a path in an option string
             object.__setattr__(self, "dump_dir", os.path.expanduser(self.dump_dir))
         if self.opt_level not in range(4):
             raise ValueError(f"opt_level must be 0, 1, 2 or 3, not {self.opt_level}.")
@@ -38,7 +38,7 @@ class CommonOptions:
 
 
 _COMMON = {field.name: field.default for field in dataclasses.fields(CommonOptions)}
-# A misspelt argument of load_ops arrives among the plugins' options.
+# Suggested for an unknown option, since a misspelt argument of load_ops arrives as one.
 _ARGUMENTS = """func_names func_params func_specs toolchain options defines arches external_libs
     extra_cflags extra_ldflags extra_include_paths build_directory force_recompile verbose strict
     release_gil example_args""".split()  # noqa: SIM905
@@ -128,7 +128,7 @@ def merge_options(
     plugin_defaults: Mapping[str, object],
     overrides: str,
 ) -> tuple[CommonOptions, dict[str, Any], tuple[str, ...]]:
-    """The common options, the plugins' options that were given, and the --gpu-arch values."""
+    """Returns the common options, the plugins' options that were given, and the --gpu-arch values."""
     known = {**plugin_defaults, **_COMMON, "gpu_arch": ()}
     if isinstance(options, str):
         values = parse_options(options, known)

@@ -1,4 +1,4 @@
-"""Finds the plugins and keeps what they offer, by name."""
+"""Discovers the installed plugins, and holds their backends, toolchains and libraries by name."""
 
 import importlib.metadata
 import threading
@@ -25,7 +25,7 @@ class Registry:
     code: dict[tuple[str, str], list[CodeVersion]] = field(default_factory=dict)  # and its code
 
     def add(self, plugin: object, name: str) -> None:
-        """Takes all that the plugin offers, or raises and takes nothing."""
+        """Registers all of the plugin's parts, or raises and registers none."""
         tables: dict[type, dict[str, Any]] = {
             Backend: self.backends,
             Toolchain: self.toolchains,
@@ -78,7 +78,7 @@ class Registry:
         return self.libraries[name]
 
     def _hints(self, name: object, known: Iterable[str]) -> str:
-        """For an unknown name, which may be misspelt or belong to a broken plugin."""
+        """Explains an unknown name, which may be misspelt or belong to a broken plugin."""
         broken = (f"\nPlugin {plugin} did not load: {why}" for plugin, why in self.broken.items())
         return suggest(str(name), known) + "".join(broken)
 
@@ -113,7 +113,7 @@ def get_registry() -> Registry:
 
 def _discover(found: Registry) -> None:
     points = importlib.metadata.entry_points(group="jitcu")
-    # Ours first, so that a clash of names costs the newcomer.
+    # The built-in plugins come first, so that they win a clash of names.
     seen = set()
     for point in sorted(points, key=lambda p: (not _ships_with_core(p), p.name, p.value)):
         name = f"{point.name} ({point.value})" if point.name in seen else point.name

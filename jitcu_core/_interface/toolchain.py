@@ -17,9 +17,12 @@ class Compiler:
     """A compiler as found without running it. All but `origin` go into the cache key."""
 
     command: tuple[str, ...]
-    origin: str  # the setting or place that led to it
-    helpers: Mapping[str, str] = field(default_factory=dict)  # other programs, by role
-    identity: tuple[str, ...] = ()  # whatever else decides which programs would run
+    origin: str
+    """The setting or place that led to it."""
+    helpers: Mapping[str, str] = field(default_factory=dict)
+    """Other programs, by role."""
+    identity: tuple[str, ...] = ()
+    """Anything else that decides which programs run."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,8 @@ class Probe:
 
     version: str
     files: tuple[str, ...]
-    facts: Mapping[str, Any] = field(default_factory=dict)  # for the toolchain's own plan
+    facts: Mapping[str, Any] = field(default_factory=dict)
+    """Anything else that the toolchain's plan needs."""
 
 
 class Parts(Protocol):
@@ -46,24 +50,30 @@ class Parts(Protocol):
 
 @dataclass(frozen=True)
 class Job:
-    """One build. Paths are absolute; steps run in the caller's working directory."""
+    """All that a toolchain needs to plan one build. Paths are absolute."""
 
     name: str
     compiler: Compiler
     probe: Probe
-    folder: Path  # private to this build, and its TMPDIR
-    units: tuple[Path, ...]  # what to compile: each wraps a source and keeps its suffix
-    objects: tuple[Path, ...]  # object files and libraries given as sources
+    folder: Path
+    """Private to this build, and its TMPDIR."""
+    units: tuple[Path, ...]
+    """What to compile: each wraps a source and keeps its suffix."""
+    objects: tuple[Path, ...]
+    """Object files and libraries given as sources."""
     output: Path
     targets: tuple[str, ...]
     options: CommonOptions
-    settings: Mapping[str, Any]  # the toolchain's own options
+    settings: Mapping[str, Any]
+    """The toolchain's own options."""
     include_paths: tuple[str, ...]
     cflags: tuple[str, ...]
     ldflags: tuple[str, ...]
     parts: Parts | None = None
-    forced: bool = False  # nothing of an earlier build may be reused
-    translated: Any = None  # a Translator's `Translation.payload`
+    forced: bool = False
+    """Nothing of an earlier build may be reused."""
+    translated: Any = None
+    """A Translator's `Translation.payload`."""
 
 
 # Yields steps to run side by side and gets their outputs, or a JitcuError if one of them failed.
@@ -73,21 +83,26 @@ Staging = Generator[Sequence["Step"], Sequence[str], str]
 
 @dataclass(frozen=True)
 class Step:
-    """A command, or an in-process `action` that returns its log or a `Report` and raises to fail."""
+    """A command, or an in-process `action` that returns its log or a `Report`.
+
+    An action raises to fail. Steps run in the working directory of the caller.
+    """
 
     command: tuple[str, ...]
-    depfile: Path | None = None  # a Make rule that the step writes, naming what it read
-    traces_inputs: bool = False  # its standard output names the files that it read, one a line
+    depfile: Path | None = None
+    """A Make rule that the step writes, naming what it read."""
+    traces_inputs: bool = False
+    """Its standard output names the files that it read, one a line."""
     action: Callable[[], str | Report] | None = None
     env: Mapping[str, str] = field(default_factory=dict)
-    # Further arguments that only make it quicker. If it fails with them, it runs again without.
     shortcut: tuple[str, ...] = ()
-    # The one unit that it works on. If so, it reads nothing that another unit's step writes, and
-    # names its files `<unit's stem>.*`; a later build may then take those and skip the step.
+    """Further arguments that only make it quicker. If it fails with them, it runs again without."""
     unit: Path | None = None
-    # Does the command's work by other steps. If it raises, the command runs, or with none the
-    # step fails.
+    """The one unit that it works on. If so, it reads nothing that another unit's step writes, and
+    names its files `<unit's stem>.*`; a later build may then take those and skip the step."""
     staging: Callable[["Step"], Staging] | None = None
+    """Does the command's work by other steps. If it raises, the command runs, or with none the step
+    fails."""
 
 
 @dataclass(frozen=True)
@@ -95,8 +110,10 @@ class Plan:
     """Stages run in order, and a stage's steps in parallel."""
 
     stages: Sequence[Sequence[Step]]
-    artifacts: Sequence[str] = ()  # patterns of the files in the folder that the user asked for
-    retained: Sequence[str] = ()  # patterns of further files to keep, for `Toolchain.dump`
+    artifacts: Sequence[str] = ()
+    """Patterns of the files in the folder that the user asked for."""
+    retained: Sequence[str] = ()
+    """Patterns of further files to keep, for `Toolchain.dump`."""
 
 
 class Toolchain(ABC):
@@ -108,15 +125,15 @@ class Toolchain(ABC):
 
     name: str
     backend: str
-    # The source suffixes that it compiles. Source text gets the first.
     suffixes: tuple[str, ...]
-    # Its own options with their defaults, each a bool, an int, a str, or a tuple of flags.
+    """The source suffixes that it compiles. Source text gets the first."""
     options: Mapping[str, int | str | tuple[str, ...]] = MappingProxyType({})
-    # The environment variables that change what the compiler makes.
+    """Its own options with their defaults, each a bool, an int, a str, or a tuple of flags."""
     environment: tuple[str, ...] = ()
+    """The environment variables that change what the compiler makes."""
 
     def adjust(self, settings: dict[str, Any]) -> dict[str, Any]:
-        """The final values of its own options; runs at every load."""
+        """Returns the final values of the toolchain's own options. It runs at every load."""
         return settings
 
     @abstractmethod
@@ -125,7 +142,7 @@ class Toolchain(ABC):
 
     @abstractmethod
     def probe(self, compiler: Compiler) -> Probe:
-        """Asks the compiler who it is. Runs only before a real build, and may be remembered."""
+        """Runs the compiler to learn its version. It is called before a build, and may be cached."""
 
     def plan(self, job: Job) -> Plan:
         """For `load_ops`: the steps that turn `job.units` into the shared object `job.output`."""
@@ -140,7 +157,7 @@ class Toolchain(ABC):
         return read_compiler_log(text)
 
     def advise(self, job: Job, log: str) -> str:
-        """A fix for a failed build, if the log shows a well-known cause."""
+        """Returns advice for a failed build if the log shows a well-known cause, and else ""."""
         return ""
 
     def dump(self, kind: str, library: Path) -> str:
@@ -160,7 +177,8 @@ class Program:
     source: object
     example_args: tuple[object, ...]
     defines: Mapping[str, object]
-    launched: bool  # it came from load_kernels
+    launched: bool
+    """It came from load_kernels."""
     compiler: Compiler
     targets: tuple[str, ...]
     options: CommonOptions
@@ -169,11 +187,14 @@ class Program:
 
 @dataclass(frozen=True)
 class Translation:
-    """What stands in for a Python object from the cache key on."""
+    """The source text that represents a Python object in the cache key and in the build."""
 
-    text: str  # source text, which must change whenever the built code would
-    names: tuple[str, ...]  # the functions or kernels of the text that are bound
-    payload: Any = None  # for the plan, as `job.translated`
+    text: str
+    """Source text, which must change whenever the built code would."""
+    names: tuple[str, ...]
+    """The functions or kernels of the text that are bound."""
+    payload: Any = None
+    """For the plan, as `job.translated`."""
 
 
 class Translator(Toolchain):
@@ -181,4 +202,4 @@ class Translator(Toolchain):
 
     @abstractmethod
     def translate(self, program: Program) -> Translation:
-        """Runs at every load. For a fault in the program, raises CompilationError(log)."""
+        """Runs at every load. It raises CompilationError(log) for a mistake in the program."""

@@ -1,4 +1,4 @@
-"""Asks one plugin what it offers, and refuses what could go wrong later or hurt another."""
+"""Calls a plugin's hooks and validates the results, so that a mistake shows at registration."""
 
 import dataclasses
 from collections.abc import Iterable, Mapping
@@ -27,7 +27,7 @@ _REQUIRED: dict[type, dict[str, type]] = {
 
 
 def offered_parts(plugin: object, name: str) -> list[tuple[type, Any]]:
-    """Each backend, toolchain and library, after the interface that it implements."""
+    """Returns the plugin's backends, toolchains and libraries, as (base class, instance) pairs."""
     relay = _checked_hooks(plugin, name)
     offered = []
     for hook, kind in _HOOKS.items():

@@ -11,20 +11,25 @@ from jitcu_core._interface import KernelResources
 
 @dataclass(frozen=True)
 class BuildInfo:
-    """How a library was built."""
+    """How a library was built, as `jitcu.build_info` returns it."""
 
     name: str
     backend: str
-    path: Path  # the shared object, or the file of kernels
-    cached: bool  # this load compiled nothing
-    reason: str  # why it had to be compiled, when it was
-    seconds: float  # how long that took
+    path: Path
+    """The shared object, or the file of kernels."""
+    cached: bool
+    """This load compiled nothing."""
+    reason: str
+    """Why it had to be compiled, by this load or by an earlier one."""
+    seconds: float
+    """How long that compile took."""
     toolchain_version: str
     targets: tuple[str, ...]
     commands: tuple[tuple[str, ...], ...] = field(repr=False)
     log: str = field(repr=False)
     kernels: tuple[KernelResources, ...]
-    artifacts: tuple[Path, ...]  # the files that the keep options asked for
+    artifacts: tuple[Path, ...]
+    """The files that the keep options asked for."""
 
 
 def describe_entry(entry: Entry, cached: bool, artifact_folder: str | None = None) -> BuildInfo:

@@ -1,4 +1,4 @@
-"""Copies a build's files to where the user wants to look at them. Nothing is loaded from there."""
+"""Copies a build's files to `dump_dir` or `build_directory`. Nothing is loaded from there."""
 
 import contextlib
 import os
@@ -15,13 +15,13 @@ def copy_artifacts(entry: Entry, folder: str) -> None:
 
 
 def copy_build(request: Request, entry: Entry, folder: str) -> None:
-    """The latest `<name>.so`, and the source if it was given as text."""
+    """Copies the library as `<name>.so`, and the first source that was given as text."""
     label = file_label(request.name)
     files = {f"{label}.so": _read(entry.library)}
     for source in [source for source in request.sources if source.path is None][:1]:
         files[label + source.suffix] = source.data
     for name, data in files.items():
-        # The build's own inputs are the user's work, whatever their names.
+        # Never overwrite an input of the build, which is the user's own file.
         inputs = [path for path in entry.inputs.paths if path.endswith(name)]
         inputs += [source.path for source in request.sources if source.path]
         if os.path.realpath(f"{folder}/{name}") not in map(os.path.realpath, inputs):

@@ -1,4 +1,4 @@
-"""Lets a caller learn which builds a piece of code loads, and tell later whether they have changed."""
+"""Records which builds a piece of code loads, so that the tuner can tell when they change."""
 
 import contextlib
 import contextvars
@@ -14,7 +14,7 @@ _observers: contextvars.ContextVar[tuple[set[str], ...]] = contextvars.ContextVa
 
 @contextlib.contextmanager
 def observed_loads() -> Iterator[set[str]]:
-    """Gathers a digest for each load in this thread. It covers the key, and the files that were read."""
+    """Yields a set that gains a digest for each load in this thread, of its key and its files."""
     found: set[str] = set()
     token = _observers.set((*_observers.get(), found))
     try:

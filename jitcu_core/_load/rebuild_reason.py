@@ -6,7 +6,7 @@ import os
 from jitcu_core._cache import Entry, Slot, last_used, recent_slots
 from jitcu_core._request import Request
 
-# This process's last load of each name. It spares an edit a look at all of that name's keys.
+# This process's last load of each name. It saves a search of that name's keys after an edit.
 _loaded: dict[str, Entry] = {}
 
 

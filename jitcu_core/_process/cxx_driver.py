@@ -83,8 +83,9 @@ def driver_link_step(
     given = [*filter(_ALSO_FOR_LINK.match, job.cflags), *job.ldflags]
     command += [*given, *runtime]
     # A C driver does not add the C++ runtime, which the stub needs.
-    command += [] if any("++" in os.path.basename(word) for word in driver) else ["-lstdc++", "-lm"]
+    if not any("++" in os.path.basename(word) for word in driver):
+        command += ["-lstdc++", "-lm"]
     # The default linker spends a third of a small build on the C++ runtime's symbols. It still gets
-    # every link that has the user's own inputs, and words every failure.
+    # every link that has the user's own inputs, and reports every failure.
     is_plain = quick and not given and not job.objects and find_programs("ld.gold")
     return Step(tuple(command), traces_inputs=True, shortcut=("-fuse-ld=gold",) if is_plain else ())

@@ -1,4 +1,4 @@
-"""Lets a build in a thread hear Ctrl-C, which Python delivers to the main thread alone."""
+"""Lets a build in a worker thread notice Ctrl-C, which Python delivers to the main thread alone."""
 
 import contextlib
 import os

@@ -1,4 +1,4 @@
-"""Runs steps under the process's job limit, so that none outlives the load that wants it."""
+"""Runs steps as child processes within the job limit. None outlives the load that started it."""
 
 import contextlib
 import functools
@@ -90,7 +90,7 @@ class _Process:
             self._descriptors = ours.pop_all()
 
     def has_exited(self) -> bool:
-        """Leaves it unreaped, so that its group's number cannot pass to another process."""
+        """Does not reap the process, so that its group's number cannot pass to another one."""
         try:
             return bool(os.waitid(os.P_PID, self.popen.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT))
         except ChildProcessError:
@@ -124,14 +124,16 @@ def run_steps(
     outcomes: dict[int, Outcome] = {}
     for index, step in enumerate(steps):
         schedule.add(step, functools.partial(outcomes.__setitem__, index))
-    slots = 0
-    counted = counted and not getattr(_thread, "in_action", False)  # an action has its slot
+    jobs = 0
+    counted = counted and not getattr(
+        _thread, "in_action", False
+    )  # an action already counts as a job
     try:
         with selectors.PollSelector() as selector:
             while waiting or live:
                 check_abandoned()
-                while waiting and (not counted or slots > len(live) or _take_slot()):
-                    slots = max(slots, len(live) + 1) if counted else 0
+                while waiting and (not counted or jobs > len(live) or _start_job()):
+                    jobs = max(jobs, len(live) + 1) if counted else 0
                     step, done = waiting.pop(0)
                     if step.action:
                         done(_run_action(step, step.action))
@@ -151,14 +153,14 @@ def run_steps(
                 if failed := [outcome for outcome in outcomes.values() if outcome.status]:
                     return failed[:1]
                 if not waiting:
-                    _return_slots(slots - min(slots, len(live)))
-                    slots = min(slots, len(live))
+                    _end_jobs(jobs - min(jobs, len(live)))
+                    jobs = min(jobs, len(live))
                 if tick := getattr(_thread, "tick", None):
                     tick()
     finally:
         for process in live:
             process.finish()
-        _return_slots(slots)
+        _end_jobs(jobs)
     return [outcomes[index] for index in range(len(steps))]
 
 
@@ -194,19 +196,20 @@ def _run_action(step: Step, action: Callable[[], str | Report]) -> Outcome:
     return Outcome(step, 0, result)
 
 
-def _take_slot() -> bool:
+def _start_job() -> bool:
     global _running
     limit = max_jobs()
     with _count_lock:
         free = _running < limit
-        _running += free
+        if free:
+            _running += 1
         return free
 
 
-def _return_slots(count: int) -> None:
+def _end_jobs(count: int) -> None:
     global _running
     with _count_lock:
         _running -= count
 
 
-os.register_at_fork(after_in_child=lambda: _return_slots(_running))
+os.register_at_fork(after_in_child=lambda: _end_jobs(_running))

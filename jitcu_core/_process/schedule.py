@@ -1,4 +1,4 @@
-"""The order of a stage's work: what a step's staging asks for, and what runs if that fails."""
+"""Orders a stage's work: expands staged steps, and falls back to the plain command on failure."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace

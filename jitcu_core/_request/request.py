@@ -124,12 +124,12 @@ class Request:
 
     @lazy
     def cpu_features(self) -> tuple[str, ...]:
-        """This CPU's features if the build is tuned to it."""
+        """This CPU's features if the build is tuned to it, and else none."""
         return host_features() if any("=native" in flag for flag in self.flags) else ()
 
     @lazy
     def key_inputs(self) -> dict[str, Any]:
-        """What the cache key covers. Entries store it, to explain the next rebuild."""
+        """All that the cache key covers. Entries store it, to explain the next rebuild."""
         return {
             "name": self.name,
             "backend": [self.backend.name, self.toolchain.name, platform.machine()],

@@ -31,7 +31,7 @@ class Source(NamedTuple):
 def read_sources(
     sources: object, own: tuple[str, ...], known: tuple[str, ...]
 ) -> tuple[Source, ...]:
-    """`own` are the suffixes of the toolchain at hand, and `known` those of all of them."""
+    """`own` are the suffixes of the chosen toolchain, and `known` those of all toolchains."""
     if isinstance(sources, str | bytes | os.PathLike) or not isinstance(sources, Iterable):
         sources = [sources]
     read = tuple(_read(item, own, known) for item in sources)
@@ -45,7 +45,7 @@ def reread(source: Source) -> Source:
 
 
 def checked_path(path: str | os.PathLike[str], role: str) -> str:
-    """The absolute path, if an #include line and a depfile can both spell it."""
+    """Returns the absolute path, or raises if an #include line or a depfile could not hold it."""
     absolute = os.path.join(os.getcwd(), path) if not os.path.isabs(path) else os.fspath(path)
     if bad := re.search(r'["\\\n\r\0]', absolute):
         raise ValueError(

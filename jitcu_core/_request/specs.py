@@ -1,4 +1,4 @@
-"""Reads `func_names`, `func_params` and `func_specs`: which functions to bind, and by what spec."""
+"""Reads the arguments that say which functions or kernels to bind, and by what spec."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -24,7 +24,7 @@ Spec = tuple[str, ...]
 
 
 def read_functions(names: object, params: object, specs: object) -> dict[str, Spec | None] | None:
-    """Each wanted function's spec, if it has one. None asks for a scan of the source."""
+    """Maps each named function to its spec or None. If none is named, it returns None."""
     if isinstance(names, Mapping) and params is None and specs is None:
         names, specs = None, names
     if specs is not None:

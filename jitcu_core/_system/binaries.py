@@ -12,7 +12,7 @@ _NEEDED_TAG, _GLOBAL_BINDING = 1, 1
 
 
 def read_needs(image: bytes) -> tuple[list[str], list[str]]:
-    """The libraries that it names, and the symbols that it leaves undefined, weak ones aside."""
+    """Returns the libraries that a shared object needs, and its undefined symbols that are not weak."""
     start, count = struct.unpack_from("<Q12xH", image, 40)
     sections = list(_SECTION.iter_unpack(image[start : start + count * _SECTION.size]))
     needed, undefined = [], []
@@ -33,7 +33,7 @@ def read_needs(image: bytes) -> tuple[list[str], list[str]]:
 
 
 def demangle(symbol: str) -> str:
-    """Returns a name that is not mangled unchanged."""
+    """Returns the C++ name of a linker symbol, or the symbol itself if it is not mangled."""
     if not symbol.startswith("_Z") or (runtime := _runtime()) is None:
         return symbol
     convert = runtime["__cxa_demangle"]

@@ -18,12 +18,12 @@ if not os.path.isdir(INCLUDE_DIR):
 
 
 def unique_id() -> str:
-    """Later ones sort higher."""
+    """Returns a random name that sorts after all earlier ones."""
     return f"{time.time_ns():016x}{os.urandom(4).hex()}"
 
 
 def write_atomically(path: str, data: bytes, partial: str = "") -> None:
-    """`partial` is where the data goes first: beside the file, unless given."""
+    """Writes to the temporary file `partial`, by default beside `path`, and then renames it."""
     partial = partial or f"{path}.{unique_id()}.tmp"
     try:
         with open(partial, "wb") as file:

@@ -45,7 +45,7 @@ def no_fork() -> threading.RLock:
 
 
 def keep_private(descriptor: int) -> int:
-    """Has children close the descriptor: in one it would keep a lock held or a pipe open."""
+    """Closes the descriptor in forked children, where it would keep a lock held or a pipe open."""
     _private.add(descriptor)
     return descriptor
 

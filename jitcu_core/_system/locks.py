@@ -1,4 +1,4 @@
-"""File locks that only save work: they die with their process, and nothing depends on holding one.
+"""File locks that prevent duplicate work. They end with their process, and no result needs one.
 
 They are plain flock calls because lock libraries neither go on without a lock nor let go of one in
 a forked child, and the best known takes longer to import than a small kernel takes to build.
@@ -19,9 +19,9 @@ _SILENCE_S = 20.0
 
 @contextlib.contextmanager
 def file_lock(
-    path: str, patience_s: float = 0, tick: Callable[[], None] = lambda: None
+    path: str, timeout_s: float = 0, tick: Callable[[], None] = lambda: None
 ) -> Iterator[bool]:
-    """Yields False if a holder outlasted our patience or fell silent; True where locks do not work."""
+    """Yields False if the holder outlasts the timeout or stops touching the file, and else True."""
     descriptor, free = None, True
     began = heard = time.monotonic()
     touched = 0
@@ -32,12 +32,12 @@ def file_lock(
         except BlockingIOError:
             now = time.monotonic()
             with contextlib.suppress(OSError):
-                if touched != (touched := os.stat(path).st_mtime_ns):
-                    heard = now
-            if now - began >= patience_s or now - heard >= _SILENCE_S:
+                if (modified := os.stat(path).st_mtime_ns) != touched:
+                    touched, heard = modified, now
+            if now - began >= timeout_s or now - heard >= _SILENCE_S:
                 free = False
                 break
-        except OSError:
+        except OSError:  # this file system has no locks
             break
         tick()
         time.sleep(_POLL_S)

@@ -12,21 +12,21 @@ _RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID")
 _PROGRESS_AFTER_S = 2.0
 
 
-def _who() -> str:
+def _process_tag() -> str:
     rank = next((os.environ[name] for name in _RANK_VARIABLES if name in os.environ), None)
     return f"[pid {os.getpid()}{f' rank {rank}' if rank else ''}]"
 
 
 class _Tagged(logging.LoggerAdapter):  # type: ignore[type-arg]
     def process(self, msg: Any, kwargs: MutableMapping[str, Any]) -> tuple[str, Any]:
-        return f"{_who().replace('%', '')} {msg}", kwargs
+        return f"{_process_tag().replace('%', '')} {msg}", kwargs
 
 
 log = _Tagged(logging.getLogger("jitcu"), {})
 
 
 class Reporter:
-    """Tells the user about one load."""
+    """Shows the log messages and the progress line of one load."""
 
     def __init__(self, name: str, verbose: bool = False, quiet: bool = False) -> None:
         self.name, self.verbose, self.quiet = name, verbose, quiet
@@ -40,7 +40,7 @@ class Reporter:
             log.info(message, *args)
         elif self.verbose:  # asked for, though logging is not set up to show it
             self.clear()
-            record = logging.makeLogRecord({"msg": f"jitcu {_who()} {message % args}"})
+            record = logging.makeLogRecord({"msg": f"jitcu {_process_tag()} {message % args}"})
             logging.StreamHandler().handle(record)
 
     def tick(self, activity: str) -> None:

@@ -25,16 +25,16 @@ def cores() -> int:
 
 
 def free_bytes() -> int:
-    """Counts the page cache as free, since the kernel gives it up on demand."""
-    available = _figure(_read(_MEMORY_INFO), "MemAvailable:")
+    """The memory that is available. The page cache counts, since the kernel frees it on demand."""
+    available = _number_after(_read(_MEMORY_INFO), "MemAvailable:")
     sizes = [available << 10 or os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
     for folder in _groups("memory"):
         limit = _read(f"{folder}/memory.max") or _read(f"{folder}/memory.limit_in_bytes")
         if limit.isdecimal() and int(limit) < 1 << 62:
             used = _read(f"{folder}/memory.stat")
-            # Version 1 lists the share of the group itself as well.
+            # Version 1 of cgroups has other names for the totals.
             held = ("total_rss", "total_shmem") if "total_rss" in used else ("anon", "shmem")
-            sizes.append(int(limit) - sum(_figure(used, name) for name in held))
+            sizes.append(int(limit) - sum(_number_after(used, name) for name in held))
     return max(0, min(sizes))
 
 
@@ -44,10 +44,10 @@ def _groups(controller: str) -> Iterator[str]:
         if not names or controller in names.split(","):
             parts = [part for part in path.split("/") if part]
             for depth in range(len(parts) + 1):
-                yield os.path.join(_GROUPS, names and controller, *parts[:depth])
+                yield os.path.join(_GROUPS, controller if names else "", *parts[:depth])
 
 
-def _figure(text: str, name: str) -> int:
+def _number_after(text: str, name: str) -> int:
     return int(found[1]) if (found := re.search(rf"^{name}\s+(\d+)", text, re.MULTILINE)) else 0
 
 

@@ -13,7 +13,7 @@ _WILDCARD = re.compile(r"(?P<before>[^*?[]*/)?(?P<part>[^/]*[*?[][^/]*)(?:/(?P<a
 
 
 def find_programs(name: str) -> list[str]:
-    """Every executable that `name` may mean, best first: itself if a path, else those on PATH."""
+    """Returns the executables called `name`, in the order of PATH. A name with a slash is a path."""
     folders = [""] if "/" in name else os.environ.get("PATH", os.defpath).split(":")
     paths = (f"{folder}/{name}" if folder else name for folder in dict.fromkeys(folders))
     return [
@@ -22,7 +22,7 @@ def find_programs(name: str) -> list[str]:
 
 
 def program_identity(programs: Sequence[str]) -> tuple[str, ...]:
-    """What decides the program behind a name, for `Compiler.identity`.
+    """Returns all that decides which program a name runs, for `Compiler.identity`.
 
     `programs` come from `find_programs`. A link named like a compiler may hand over to the next
     one, and a script may run anything on PATH.
@@ -36,7 +36,7 @@ def program_identity(programs: Sequence[str]) -> tuple[str, ...]:
 
 
 def package_folders(relative: str) -> list[str]:
-    """The folders of that relative name under the entries of `sys.path`."""
+    """Returns the folders such as "vendor/lib" that exist under the entries of `sys.path`."""
     paths = (os.path.join(entry, relative) for entry in sys.path if entry)
     return [os.path.abspath(path) for path in paths if os.path.isdir(path)]
 

@@ -1,4 +1,4 @@
-"""The limits on a load, and the environment variables that set them."""
+"""The limits on a load, and the settings that come from environment variables."""
 
 import functools
 import os
@@ -41,7 +41,7 @@ def max_jobs() -> int:
 
 @functools.lru_cache(maxsize=1)
 def _default_jobs(second: int) -> int:
-    """Looked up once a second, since every step asks."""
+    """Every step asks, so the result is cached. `second` makes it expire."""
     return max(1, min(cores(), free_bytes() >> 31))
 
 
