@@ -42,7 +42,7 @@ def package_folders(relative: str) -> list[str]:
 
 
 def find_folders(root: str, pattern: str) -> list[str]:
-    """The folders under `root` that match a pattern such as "cuda-*/lib", highest version first.
+    """The folders under `root` that match a pattern such as "sdk-*/lib", highest version first.
 
     Only `pattern` may hold wildcards. As in a shell, they do not match hidden folders.
     """
