@@ -1,4 +1,4 @@
-"""The Ascend plugin: Ascend C built by bisheng, called on torch_npu's tensors."""
+"""The Ascend plugin builds Ascend C with bisheng, and calls it on torch_npu's tensors."""
 
 from jitcu_ascend.backend import AscendBackend
 from jitcu_ascend.tensors import allow_private_formats

@@ -1,4 +1,4 @@
-"""The Ascend backend."""
+"""The Ascend backend, which runs code on torch_npu's tensors and streams."""
 
 import functools
 from collections.abc import Callable, Mapping, Set
@@ -39,7 +39,7 @@ class AscendBackend(Backend):
 
     @functools.cached_property
     def lenient(self) -> Backend:
-        """For load_ascend_ops, whose original passes tensors in any format."""
+        """A copy that takes tensors in any format, as the original load_ascend_ops does."""
         return AscendBackend(checks_formats=False)
 
     def can_run(self) -> Status:
@@ -60,10 +60,10 @@ class AscendBackend(Backend):
         from torch_npu import npu
 
         start, end = npu.Event(enable_timing=True), npu.Event(enable_timing=True)
-        start.record()  # only queued, but a launch waits for the queue
+        start.record()  # this is only queued, but the launch waits for torch_npu's queue
         function()
         end.record()
-        return float(start.elapsed_time(end)) / 1e3  # which waits for both
+        return float(start.elapsed_time(end)) / 1e3  # elapsed_time waits for both events
 
     def describe_device(self) -> Device:
         return Device(driver.devices().chip or self.name)
@@ -71,7 +71,8 @@ class AscendBackend(Backend):
     def is_capturing(self) -> bool:
         from torch_npu import npu
 
-        return bool(getattr(npu, "is_current_stream_capturing", bool)())  # an old one cannot
+        # An old torch_npu cannot capture, and lacks this function.
+        return hasattr(npu, "is_current_stream_capturing") and npu.is_current_stream_capturing()
 
     def targets(self, arches: object, settings: Mapping[str, Any]) -> tuple[str, ...]:
         return (choose_target(settings.get("soc_version", ""), arches),)

@@ -10,7 +10,7 @@ class Devices(NamedTuple):
 
 
 def devices() -> Devices:
-    """Imports torch_npu, and leaves the devices uninitialized."""
+    """Counts the NPUs. This imports torch_npu, but initializes no device."""
     try:
         import torch_npu
 

@@ -7,7 +7,7 @@ struct jitcu_guard {
   using Message_ = const char* (*)();
   static constexpr int this_thread_ = 0;  // ACL_RT_THREAD_LEVEL
 
-  int lasting_ = 0;  // a code that reading does not clear, as from a runtime with no device
+  int sticky_error_ = 0;  // an error code that reading does not clear, such as that of having no device
 
   // Looked up at run time, since older releases of CANN lack these functions.
   static void* find_(const char* name_) {
@@ -22,13 +22,13 @@ struct jitcu_guard {
 
   bool enter_(jitcu_call*) {
     // What earlier work left behind is not this call's fault.
-    if (take_error_()) lasting_ = take_error_();
+    if (take_error_()) sticky_error_ = take_error_();
     return true;
   }
 
   void leave_(jitcu_call* call_) {
     const int status_ = take_error_();
-    if (status_ && status_ != lasting_) report_(call_, status_);
+    if (status_ && status_ != sticky_error_) report_(call_, status_);
   }
 
   __attribute__((cold, noinline)) static void report_(jitcu_call* call_, int status_) {

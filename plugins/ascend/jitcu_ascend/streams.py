@@ -9,22 +9,25 @@ import sys
 
 
 def switch_device(device: int) -> int:
-    """-1 stands for a thread that has not chosen a device, and so defaults to device 0."""
+    """Makes `device` current and returns the previous one. -1 means that none was chosen."""
     torch_npu = sys.modules.get("torch_npu")
     if torch_npu is None:
         return device
     native, npu = torch_npu._C, torch_npu.npu
-    # As torch.npu.device does it: current_device() would choose device 0 for such a thread.
-    previous: int = getattr(native, "_npu_getDeviceWithoutSet", npu.current_device)()
+    # torch.npu.device uses these private functions too, since the public ones choose device 0 for
+    # a thread that has none. An old torch_npu lacks them.
+    get_device = getattr(native, "_npu_getDeviceWithoutSet", npu.current_device)
+    reset_device = getattr(native, "_npu_maybeExchangeDevice", npu.set_device)
+    previous: int = get_device()
     if device < 0:
-        getattr(native, "_npu_maybeExchangeDevice", npu.set_device)(0)
+        reset_device(0)
     elif device != previous:
         npu.set_device(device)
     return previous
 
 
 def current_stream(device: int) -> int:
-    """`device` is the current one, or -1 for a call with no tensor on an NPU."""
+    """Returns the stream of `device`, which is current, or is -1 if no tensor is on an NPU."""
     torch_npu = sys.modules.get("torch_npu")
     if torch_npu is None:
         return 0

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from jitcu_ascend import driver
 from jitcu_core import BackendUnavailableError
 
-# By the name that the runtime reports. A plain "910B" is a first-generation 910, and no 910B1.
+# The keys match the names that the runtime reports. Its "910B" is a first-generation 910.
 _CHIPS = {
     r"910(a|b|pro[ab]|premiuma)?": "dav-1001",
     r"910b\d[\w-]*|910_93\d*": "dav-2201",
@@ -14,7 +14,7 @@ _CHIPS = {
     r"310p(\d\w*)?": "dav-2002",
     r"310b\d?": "dav-3002",
 }
-# What the cce front end calls each.
+# The cce front end's name for each architecture.
 CCE_NAMES = {
     "dav-1001": "dav-c100",
     "dav-2201": "dav-c220",
@@ -26,7 +26,7 @@ _ARCHITECTURE = re.compile(r"dav-(\d{4}|[a-z]\d{3}(-vec|-cube)?)", re.ASCII)
 
 
 def choose_target(soc_version: str, arches: object) -> str:
-    """`soc_version`, else what `arches` holds for Ascend, else this machine's chip."""
+    """Takes `soc_version`, else the Ascend entry of `arches`, else this machine's chip."""
     if soc_version:
         return parse_target(soc_version, "soc_version")
     items = arches if isinstance(arches, Iterable) and not isinstance(arches, str) else [arches]
@@ -37,7 +37,7 @@ def choose_target(soc_version: str, arches: object) -> str:
             f"arches holds {' and '.join(sorted(given))}, and an Ascend library has one "
             "architecture. Load it once for each."
         )
-    return given.pop() if given else _detected()
+    return given.pop() if given else _detect_target()
 
 
 def parse_target(name: str, origin: str) -> str:
@@ -45,7 +45,9 @@ def parse_target(name: str, origin: str) -> str:
     if _ARCHITECTURE.fullmatch(word):
         return word
     # People, and the original jitcu, say "Ascend910B" for the family of 910B1 to 910B4.
-    if target := "dav-2201" if word.removeprefix("ascend") == "910b" else architecture_of(word):
+    if word.removeprefix("ascend") == "910b":
+        return "dav-2201"
+    if target := architecture_of(word):
         return target
     raise ValueError(
         f"{origin} holds {name!r}, which is not an Ascend chip that jitcu knows. Write a name such "
@@ -62,7 +64,7 @@ def runs_on(target: str, architecture: str) -> bool:
     return re.sub(r"-(vec|cube)$", "", target) in (architecture, CCE_NAMES.get(architecture))
 
 
-def _detected() -> str:
+def _detect_target() -> str:
     found = driver.devices()
     if target := architecture_of(found.chip):
         return target

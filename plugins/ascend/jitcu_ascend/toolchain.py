@@ -20,7 +20,7 @@ from jitcu_core import (
     driver_link_step,
 )
 
-# Huawei shows the asc front end on neither.
+# Huawei documents the asc front end for neither of these architectures.
 _CCE_ONLY = ("dav-1001", "dav-3002")
 # What Ascend C's headers expect of the code generator. The asc front end sees to that itself.
 _CCE_SETTINGS = (
@@ -42,7 +42,7 @@ class BishengToolchain(Toolchain):
     def adjust(self, settings: dict[str, Any]) -> dict[str, Any]:
         # Chips of one architecture share their builds.
         name = settings["soc_version"]
-        return {**settings, "soc_version": name and parse_target(name, "soc_version")}
+        return {**settings, "soc_version": parse_target(name, "soc_version") if name else ""}
 
     def find(self, settings: Mapping[str, Any]) -> Compiler:
         return toolkit.find_bisheng()
@@ -68,11 +68,10 @@ class BishengToolchain(Toolchain):
 
     def advise(self, job: Job, log: str) -> str:
         if _uses_cce(job) and re.search(r"__(vector|cube|mix)__", log):
-            refusal = job.probe.facts["asc_refusal"].strip()
-            return (
-                "This build uses the cce front end, where a kernel is `__global__ __aicore__`."
-                + f" The asc front end, which came with CANN 8.3, said: {refusal}" * bool(refusal)
-            )
+            advice = "This build uses the cce front end, where a kernel is `__global__ __aicore__`."
+            if refusal := job.probe.facts["asc_refusal"].strip():
+                advice += f" The asc front end, which came with CANN 8.3, said: {refusal}"
+            return advice
         if re.search(r"kernel type|core type", log, re.IGNORECASE):
             return (
                 "Say which cores run each kernel: put __vector__, __cube__ or __mix__(1, 2) after "
@@ -92,13 +91,13 @@ def _is_cce_name(target: str) -> bool:
 
 def _compile_flags(job: Job) -> list[str]:
     options = job.options
-    # bisheng documents no -O1.
-    flags = [f"-O{2 if options.opt_level == 1 else options.opt_level}", "-fPIC"]
-    flags += [f"-std=c++{options.cxx_standard}"]
-    # Its own headers set off both.
-    flags += ["-Wno-macro-redefined", "-Wno-ignored-attributes"]
-    flags += ["-g"] * (options.debug or options.generate_line_info)
-    flags += ["-DNDEBUG"] * (not options.enable_assertions)
+    opt_level = 2 if options.opt_level == 1 else options.opt_level  # bisheng documents no -O1
+    flags = [f"-O{opt_level}", "-fPIC", f"-std=c++{options.cxx_standard}"]
+    flags += ["-Wno-macro-redefined", "-Wno-ignored-attributes"]  # CANN's own headers cause these
+    if options.debug or options.generate_line_info:
+        flags.append("-g")
+    if not options.enable_assertions:
+        flags.append("-DNDEBUG")
     flags += [f"-I{path}" for path in job.include_paths]
     own = toolkit.header_folders(job.compiler.helpers["toolkit"], _uses_cce(job))
     return [*flags, *job.cflags, *(f"-I{path}" for path in own)]
@@ -110,12 +109,14 @@ def _cce_step(job: Job) -> Step:
     words = [f"--cce-aicore-arch={target}" if _is_cce_name(target) else f"--npu-arch={target}"]
     for setting in _CCE_SETTINGS:
         # LLVM may refuse a setting that is given twice, so the user's replaces ours.
-        is_given = any(flag.startswith(setting.partition("=")[0]) for flag in job.cflags)
-        words += [] if is_given else ["-mllvm", setting]
+        if not any(flag.startswith(setting.partition("=")[0]) for flag in job.cflags):
+            words += ["-mllvm", setting]
     words += _compile_flags(job)
-    if len(job.units) == 1:  # several would overwrite each other's
+    if len(job.units) == 1:  # several would overwrite each other's depfile
         words += ["-MD", "-MT", "unit", "-MF", str(job.units[0].with_suffix(".d"))]
-    words += ["-x", "cce", *map(str, job.units), *["-x", "none"] * bool(job.objects)]
+    words += ["-x", "cce", *map(str, job.units)]
+    if job.objects:  # which follow, and must not be read as source
+        words += ["-x", "none"]
     return _link_step(job, words)
 
 

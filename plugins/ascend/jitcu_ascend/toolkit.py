@@ -51,7 +51,7 @@ _probes: dict[object, Probe] = {}
 
 
 def find_bisheng() -> Compiler:
-    """The compiler, with its toolkit's root as the helper "toolkit"."""
+    """Finds the compiler. Its `helpers["toolkit"]` is the root folder of CANN."""
     tried = []
     for variable in _SETTINGS:
         if value := os.environ.get(variable):
@@ -74,7 +74,8 @@ def find_bisheng() -> Compiler:
 
 def _from_setting(variable: str, value: str) -> Compiler:
     root = os.path.abspath(value)
-    root = os.path.dirname(root) if variable == "ASCEND_OPP_PATH" else root
+    if variable == "ASCEND_OPP_PATH":  # it names the toolkit's opp folder
+        root = os.path.dirname(root)
     if found := _programs_in(root):
         return _compiler(found, root, variable)
     if os.path.isdir(root) and (found := find_programs("bisheng")):
@@ -87,8 +88,10 @@ def _from_setting(variable: str, value: str) -> Compiler:
 
 
 def _programs_in(root: str) -> list[str]:
-    paths = (f"{root}/{folder}/bisheng" for folder in _COMPILER_FOLDERS)
-    return next(filter(None, map(find_programs, paths)), [])
+    for folder in _COMPILER_FOLDERS:
+        if found := find_programs(f"{root}/{folder}/bisheng"):
+            return found
+    return []
 
 
 def _compiler(programs: list[str], root: str, origin: str) -> Compiler:
@@ -109,11 +112,11 @@ def library_folders(root: str) -> list[str]:
 
 
 def header_folders(root: str, for_cce: bool) -> list[str]:
-    return _existing(root, _HEADER_FOLDERS + _KERNEL_HEADER_FOLDERS * for_cce)
+    return _existing(root, _HEADER_FOLDERS + _KERNEL_HEADER_FOLDERS if for_cce else _HEADER_FOLDERS)
 
 
 def cann_version(root: str) -> str:
-    """As CANN writes it, such as "8.3.RC1 V100R001C23"."""
+    """Reads the version as CANN writes it, such as "8.3.RC1 V100R001C23"."""
     for name in _VERSION_FILES:
         with contextlib.suppress(OSError):
             text = Path(root, name).read_text(errors="replace")
@@ -123,7 +126,7 @@ def cann_version(root: str) -> str:
 
 
 def probe_bisheng(compiler: Compiler) -> Probe:
-    """No version is known to be the first with the asc front end, so an empty source decides."""
+    """Compiles an empty source to see if there is an asc front end; no version number tells."""
     program, root = compiler.command[0], compiler.helpers["toolkit"]
     status = os.stat(program)
     key = (compiler.identity, status.st_size, status.st_ctime_ns)
@@ -138,20 +141,19 @@ def probe_bisheng(compiler: Compiler) -> Probe:
         command = [program, "-c", "-x", "asc", "--npu-arch=dav-2201", str(source)]
         command += ["-o", f"{source}.o"]
         depfile_refusal = _refusal([*command, "-MD", "-MT", "unit", "-MF", f"{source}.d"], env)
-        asc_refusal = depfile_refusal and _refusal(command, env)
-    probe = Probe(
-        f"CANN {cann_version(root)}, {banner[0].strip() if banner else 'bisheng'}"
-        + ", without the asc front end" * bool(asc_refusal),
-        (program, *_existing(root, _VERSION_FILES)),
-        {"asc_refusal": asc_refusal, "asc_depfile": not depfile_refusal},
-    )
-    if not depfile_refusal:  # a refusal is quick, and its cause may pass
+        asc_refusal = _refusal(command, env) if depfile_refusal else ""
+    version = f"CANN {cann_version(root)}, {banner[0].strip() if banner else 'bisheng'}"
+    if asc_refusal:
+        version += ", without the asc front end"
+    facts = {"asc_refusal": asc_refusal, "asc_depfile": not depfile_refusal}
+    probe = Probe(version, (program, *_existing(root, _VERSION_FILES)), facts)
+    if not depfile_refusal:  # a refusal is not remembered: it is quick, and its cause may pass
         _probes[key] = probe
     return probe
 
 
 def _refusal(command: list[str], env: dict[str, str]) -> str:
-    """What the command said if it failed."""
+    """Runs the command, and returns its output if it failed, or else an empty string."""
     try:
         run_probe(command, env)
     except ToolchainNotFoundError as error:

@@ -2,6 +2,8 @@
 
 import re
 import subprocess
+import sys
+from types import SimpleNamespace
 
 import pytest
 from ascend import HOST, SETTINGS, make_toolkit
@@ -11,7 +13,7 @@ from support import run_python
 
 import jitcu
 from jitcu._cli import main
-from jitcu_ascend import driver, toolkit
+from jitcu_ascend import toolkit
 from jitcu_ascend.backend import AscendBackend
 from jitcu_ascend.targets import architecture_of, choose_target, parse_target
 from jitcu_core import Binary
@@ -26,7 +28,8 @@ CHIPS = {
 
 
 def with_chip(monkeypatch, chip):
-    monkeypatch.setattr(driver, "devices", lambda: driver.Devices(1, chip))
+    npu = SimpleNamespace(device_count=lambda: 1, get_device_name=lambda index: chip)
+    monkeypatch.setitem(sys.modules, "torch_npu", SimpleNamespace(npu=npu))
 
 
 @pytest.mark.parametrize("architecture", CHIPS)
@@ -83,6 +86,7 @@ def no_cann(monkeypatch, tmp_path):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("PATH", "/usr/bin:/bin")
+    # No setting hides a real CANN under /usr/local.
     roots = [root for root in toolkit._USUAL_ROOTS if root.startswith("~")]
     monkeypatch.setattr(toolkit, "_USUAL_ROOTS", roots)
 
