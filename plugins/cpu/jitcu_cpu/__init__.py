@@ -1,4 +1,4 @@
-"""The CPU plugin: C++ built by g++ or clang++, called on host arrays."""
+"""The CPU plugin builds C++ with g++ or clang++, and calls it on host arrays."""
 
 from jitcu_core import Backend, Toolchain, hookimpl
 from jitcu_cpu.backend import CpuBackend

@@ -1,11 +1,12 @@
 from collections.abc import Sequence
 
-launcher: int
+launcher: int  # the address of the jitcu_launcher function
 
-# For each kernel its types and its state; and whether it is a debug build.
+# Returns each kernel's parameter types and launcher state, and whether the build is a debug one.
 def open_library(
     path: str, /
 ) -> tuple[list[tuple[Sequence[tuple[bytes, int, int, int, int, int, int]], int] | None], bool]: ...
 
-# Whether the sizes were refused, the text, a file and line, and else offsets of calls.
+# Describes this thread's last failed launch: whether it was refused before it ran, the message, the
+# source file and line, and, if there is no file, the call stack as offsets into the library.
 def failure() -> tuple[bool, bytes, bytes, int, tuple[int, ...]]: ...

@@ -1,4 +1,4 @@
-"""The CPU backend. It has no streams and no device to guard."""
+"""The CPU backend, which runs code on host arrays. It has no streams and no device to select."""
 
 import platform
 import re
@@ -11,8 +11,8 @@ from jitcu_core import Backend, Binary, Device, ElementType, JitcuError, Status
 from jitcu_cpu.emulator.launcher import CpuLauncher
 from jitcu_cpu.processor import describe_processor
 
-_DLPACK_CPU, _DLPACK_PINNED = 1, 3
-_OPENMP_RUNTIME = re.compile(r"\blib(gomp|omp|iomp5)\b[^/\s]*\.so[.\d]*")
+_DLPACK_CPU, _DLPACK_PINNED = 1, 3  # DLPack's device types for host memory
+_OPENMP_RUNTIME = re.compile(r"\blib(?P<family>gomp|omp|iomp5)\b[^/\s]*\.so[.\d]*")
 
 
 class CpuBackend(Backend):
@@ -37,20 +37,27 @@ class CpuBackend(Backend):
         return (platform.machine(),)
 
     def prepare_load(self, binary: Binary) -> None:
-        for wanted in filter(None, map(_OPENMP_RUNTIME.fullmatch, binary.needed)):
-            with open("/proc/self/maps", errors="replace") as maps:
-                loaded = {match[0]: match[1] for match in _OPENMP_RUNTIME.finditer(maps.read())}
-            for other, family in loaded.items():
-                # torch's own runtime stays the right one, whatever was loaded after it.
-                if family == wanted[1] or (wanted[1] == "gomp" and "gomp" in loaded.values()):
-                    continue
-                message = (
-                    f'"{binary.name}" uses the OpenMP runtime {wanted[0]}, and this process already '
-                    f"has {other}, which torch or NumPy brought. Two runtimes share neither threads "
-                    "nor the thread count. Set CXX to a compiler that uses the second (g++ uses "
-                    "libgomp, clang++ libomp)."
-                )
-                # LLVM's and Intel's runtimes abort the process when they meet.
-                if "gomp" not in (family, wanted[1]):
-                    raise JitcuError(message)
-                warnings.warn(message, RuntimeWarning, stacklevel=2)
+        for library in binary.needed:
+            if runtime := _OPENMP_RUNTIME.fullmatch(library):
+                _check_openmp_runtime(binary.name, library, runtime["family"])
+
+
+def _check_openmp_runtime(name: str, library: str, family: str) -> None:
+    """Warns or raises if loading `library` would give this process a second OpenMP runtime."""
+    with open("/proc/self/maps", errors="replace") as maps:
+        loaded = {match[0]: match["family"] for match in _OPENMP_RUNTIME.finditer(maps.read())}
+    if family == "gomp" and "gomp" in loaded.values():
+        return  # this is torch's own runtime, so it is right whatever was loaded after it
+    for other_library, other_family in loaded.items():
+        if other_family == family:
+            continue
+        message = (
+            f'"{name}" uses the OpenMP runtime {library}, and this process already has '
+            f"{other_library}, which torch or NumPy brought. Two runtimes share neither threads "
+            "nor the thread count. Set CXX to a compiler that uses the second (g++ uses "
+            "libgomp, clang++ libomp)."
+        )
+        # LLVM's and Intel's runtimes abort the process when they meet.
+        if "gomp" not in (family, other_family):
+            raise JitcuError(message)
+        warnings.warn(message, RuntimeWarning, stacklevel=3)

@@ -79,7 +79,7 @@ void Worker::work(Launch& wanted) {
   spare_.resize(std::min<size_t>(spare_.size(), 1));
 }
 
-// One block at a time, unless it polls: it may then wait for one that has not started.
+// Runs one block at a time, unless that polls: it may then wait for one that has not started.
 void Worker::run_blocks(Watchdog& watchdog) {
   if (launch->module.debug_) locals = find_locals(launch->kernel);
   for (size_t wanted = 1;;) {
@@ -94,13 +94,13 @@ void Worker::run_blocks(Watchdog& watchdog) {
     const bool is_stuck = resident_.size() == before;
     wanted = is_stuck ? std::min<size_t>(2 * before, launch->max_resident) : 1;
     if (!is_stuck) watchdog.note_ended_block();
-    else if (watchdog.is_hopeless(resident_, stack_top)) report_endless_wait();
+    else if (watchdog.is_endless(resident_, stack_top)) report_endless_wait();
     else sched_yield();
   }
 }
 
-// In ascending order, on which single-pass scans rely. Blocks before a failed one still run, so
-// that the error is the same whichever core is quicker.
+// Claims blocks in ascending order, on which single-pass scans rely. Blocks before a failed one still
+// run, so that the error is the same whichever core is quicker.
 bool Worker::claim() {
   if (next == end) {
     next = std::min(launch->unclaimed.fetch_add(launch->chunk), launch->blocks);
@@ -128,7 +128,7 @@ void Worker::start_block() {
   if (give_turn()) retire();
 }
 
-// Threads before the first have run in the loop.
+// The threads before `first_thread` have already run, in the loop.
 void Worker::open_block(long long number, unsigned first_thread) {
   next = number + 1;
   if (spare_.empty()) spare_.emplace_back(new Block);

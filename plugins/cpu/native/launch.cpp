@@ -56,7 +56,7 @@ Launch::Launch(Kernel& kernel, const jitcu_launch& shape, void** args)
       blocks(shape.grid_[0] * shape.grid_[1] * shape.grid_[2]),
       max_resident(kProcessors *
                    std::min<int>(kBlocksPerProcessor, kThreadsPerProcessor / 32 / ((threads + 31) / 32))) {
-  // The loop counts in an int, and has no block to poison or to see end.
+  // The loop counts in an int, and has no Block whose shared memory it could poison or whose end it could count.
   if (shape.grid_[0] * shape.block_[0] > INT_MAX || shape.shared_bytes_ || shape.cooperative_ ||
       module.use_outer_shared_(false))
     return;
@@ -67,7 +67,7 @@ Launch::Launch(Kernel& kernel, const jitcu_launch& shape, void** args)
 #endif
 }
 
-static std::string past_a_limit(const jitcu_launch& shape) {
+static std::string exceeded_limit(const jitcu_launch& shape) {
   const long long grid_limits[] = {INT_MAX, 65535, 65535}, block_limits[] = {kMaxThreads, kMaxThreads, 64};
   const char* too_long = "the %s is %lld in %c, and a GPU's limit is %lld. Let each thread do more of the work.";
   for (int i = 0; i < 3; ++i) {
@@ -91,7 +91,7 @@ static std::string past_a_limit(const jitcu_launch& shape) {
 // Workers claim their blocks as they go, so the range only says how many there may be.
 static void work(const void* pointer, int64_t begin, int64_t end) {
   Launch& launch = *static_cast<Launch*>(const_cast<void*>(pointer));
-  if (end - begin == launch.blocks) launch.chunk = launch.blocks;  // it is alone
+  if (end - begin == launch.blocks) launch.chunk = launch.blocks;  // this is the only worker
   Worker* worker = Worker::of_this_thread();
   if (!worker) return;
   const auto started = std::chrono::steady_clock::now();
@@ -100,7 +100,10 @@ static void work(const void* pointer, int64_t begin, int64_t end) {
 }
 
 static int run(Kernel& kernel, const jitcu_launch& shape, void** args) {
-  if (std::string limit = past_a_limit(shape); !limit.empty()) return last_failure = {true, limit}, kRefused;
+  if (std::string limit = exceeded_limit(shape); !limit.empty()) {
+    last_failure = {true, limit};
+    return kRefused;
+  }
   Launch launch(kernel, shape, args);
   if (shape.cooperative_ && launch.blocks > launch.max_resident) {
     last_failure = {false, format("all blocks of a cooperative launch must be resident at once, and an H100 "
@@ -123,7 +126,7 @@ static int run(Kernel& kernel, const jitcu_launch& shape, void** args) {
   }
   fflush(stdout);
 
-  if (!launch.unclaimed) throw std::bad_alloc();
+  if (!launch.unclaimed) throw std::bad_alloc();  // no worker got its memory
   if (launch.failed_block == LLONG_MAX) {
     kernel.ns_per_thread.store(std::max(launch.spent_ns / threads, 1e-3f), std::memory_order_relaxed);
     return 0;

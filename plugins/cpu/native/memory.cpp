@@ -13,9 +13,9 @@
 
 namespace emulator {
 
-// Between shared variables, so that an overrun lands in none of them.
+// The gap between shared variables, so that an overrun lands in none of them.
 constexpr size_t kRedZone = 1024;
-constexpr size_t kNear = 1 << 20;
+constexpr size_t kNear = 1 << 20;  // an error names an array if the bad access is within this distance
 
 void* place_shared(void** slot, size_t* used, size_t size) {
   if (!*slot) {
@@ -68,7 +68,7 @@ Span find_locals(const Kernel& kernel) {
   Span found = {};
   visit_library(kernel, [&](const dl_phdr_info& info, const ElfW(Phdr) & part) {
     if (part.p_type != PT_TLS) return;
-    // The start is not told if the loader found room beside the thread's own variables.
+    // glibc gives no start if the variables are in static TLS, so allow their size on each side of one.
     if (info.dlpi_tls_data) found = {static_cast<char*>(info.dlpi_tls_data), part.p_memsz};
     else found = {one - part.p_memsz, 2 * part.p_memsz};
   });
@@ -113,7 +113,7 @@ std::vector<Span> reachable_memory(const Launch& launch) {
     const bool is_word = type.category_ == JITCU_SIGNED || type.category_ == JITCU_UNSIGNED;
     if (type.align_ < 8 || !(is_word || type.category_ == JITCU_PLAIN || type.category_ == JITCU_POINTER)) return;
     const auto words = reinterpret_cast<const char* const*>(within.start);
-    // An array of integers is seldom a table of addresses, so its first tells.
+    // An array of integers is seldom a table of addresses, so its first element decides.
     if (is_word && !(within.size && is_mapped(*words))) return;
     addresses.insert(addresses.end(), words, words + within.size / 8);
   };
@@ -165,8 +165,8 @@ void note_heap(const void* start, size_t size) {
 
 static bool is_on_heap(const char* address, size_t size) {
   const std::lock_guard guard(heap_lock);
-  auto after = heap.upper_bound(address);
-  return after != heap.begin() && (--after, Span{after->first, after->second}.holds(address, size));
+  const auto after = heap.upper_bound(address);
+  return after != heap.begin() && Span{std::prev(after)->first, std::prev(after)->second}.holds(address, size);
 }
 
 [[noreturn]] static void report(Worker& w, const char* address, size_t size, bool is_write) {

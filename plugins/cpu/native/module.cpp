@@ -7,7 +7,7 @@
 
 namespace emulator {
 
-// (types, state), or None. The library and its kernels stay for the life of the process.
+// Returns (types, state), or None for a name that is no kernel. Nothing is ever unloaded.
 static PyObject* describe(const Module_* module, const Kernel_* code) {
   if (!code->thread_) Py_RETURN_NONE;
   PyObject* types = PyTuple_New(code->arity_);

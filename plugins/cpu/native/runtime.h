@@ -25,7 +25,7 @@ constexpr int kProcessors = 132, kBlocksPerProcessor = 32, kThreadsPerProcessor 
 
 constexpr size_t kStackBytes = 8 << 20, kGuardBytes = 16 << 20;
 constexpr size_t kArenaBytes = 64 << 20;  // for all the shared variables of one library
-constexpr int kPoison = 0xff;  // NaN as any float, and -1
+constexpr int kPoison = 0xff;  // fills new shared memory: it reads as NaN, or as -1
 
 struct Span {
   const char* start;
@@ -39,7 +39,7 @@ struct Span {
 };
 
 struct Failure {
-  bool is_refusal = false;  // of the launch's sizes, before anything ran
+  bool is_refusal = false;  // the launch's sizes were refused before anything ran
   std::string text;
   Site_ site = {};
   std::vector<uintptr_t> calls;  // without a site: offsets into the library, innermost first
@@ -70,9 +70,9 @@ struct Launch {
 
   std::atomic<long long> unclaimed{0}, failed_block{LLONG_MAX}, spent_ns{0};
   std::atomic<long long> grid_arrivals{0}, ended_blocks{0};
-  std::mutex lock;  // for the rest
+  std::mutex lock;  // guards the members below
   Failure failure;
-  int workers = 0, hopeless_workers = 0;
+  int workers = 0, stuck_workers = 0;
   uint64_t progress = 0;
 };
 
@@ -81,7 +81,7 @@ struct Thread {
   std::unique_ptr<char[]> frames;
   size_t capacity = 0;
   Triple_ index;
-  Site_ site;  // of what it waits in
+  Site_ site;  // the barrier or exchange in which it waits
   // An exchange's operands. Its result replaces the value.
   Exchange_ exchange;
   unsigned mask, source;
@@ -91,9 +91,9 @@ struct Thread {
   const void* polled;
 };
 
-// Sets of lanes. One that is alive and not running is in exactly one of the last four.
+// Bit masks of lanes. A lane that is alive and not running is in exactly one of the last four.
 struct Warp {
-  unsigned alive, unstarted, ready, napping, exchanging, at_barrier;
+  unsigned alive, unstarted, ready, polling, exchanging, at_barrier;
   unsigned starved;  // lockstep: how long lanes have polled while others waited for them
 };
 
@@ -115,7 +115,7 @@ class Watchdog {
   explicit Watchdog(Launch& launch);
   ~Watchdog();
   void note_ended_block() { stuck_at_ = 0; }
-  bool is_hopeless(const std::vector<std::unique_ptr<Block>>& blocks, const char* stack_top);
+  bool is_endless(const std::vector<std::unique_ptr<Block>>& blocks, const char* stack_top);
 
  private:
   void note_progress(int more_workers);
@@ -124,7 +124,7 @@ class Watchdog {
   std::unordered_set<size_t> states_;
   double stuck_at_ = 0, quiet_at_ = 0;
   uint64_t progress_ = 0;
-  size_t memory_ = 0;  // its hash, when it was last quiet
+  size_t memory_ = 0;  // a hash of memory, from when it was last quiet
   bool has_voted_ = false;
 };
 

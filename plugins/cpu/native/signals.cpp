@@ -31,7 +31,7 @@ static void on_fault(int number, siginfo_t* info, void* context) {
   --passing_on;
 }
 
-// At every launch, since others replace the handlers too: faulthandler.disable() puts back what it found.
+// Runs at every launch, since others replace the handlers too, as faulthandler.disable() does.
 void catch_faults() {
   struct sigaction action = {}, present;
   if (sigaction(SIGSEGV, nullptr, &present) == 0 && present.sa_sigaction == on_fault) return;

@@ -31,7 +31,7 @@ static void fiber_main() {
   switch_fiber(&ended, w.scheduler);
 }
 
-// The running thread, which from here on is a fiber of its own.
+// Returns the worker, after making its running thread a fiber if that was part of a loop.
 __attribute__((always_inline)) static inline Worker& running() {
   Worker& w = *this_worker;
   if (__builtin_expect(w.in_loop, 0)) w.leave_loop();
@@ -40,7 +40,7 @@ __attribute__((always_inline)) static inline Worker& running() {
 
 __attribute__((always_inline)) static inline void wait_in(Worker& w, unsigned& set) {
   set |= w.lane;
-  w.thread->frame = w.thread->code = 0;  // once woken, it goes first, to where it can be placed
+  w.thread->frame = w.thread->code = 0;  // in lockstep it then runs first, until its position is known
   switch_fiber(&w.thread->fiber, w.scheduler);
 }
 
@@ -70,7 +70,7 @@ Word_ exchange(Site_ site, Exchange_ kind, unsigned mask, Word_ value, unsigned 
 void poll(unsigned weight) {
   Worker& w = running();
   if (w.launch->module.lockstep_) w.poll_weight = std::max(w.poll_weight, weight);
-  else wait_in(w, w.warp->napping);
+  else wait_in(w, w.warp->polling);
 }
 
 unsigned active_lanes() {
@@ -86,10 +86,10 @@ void grid_barrier(Site_ site) {
                 "a grid can only synchronize in a cooperative launch. Use "
                 "kernel.configure(grid, block, cooperative=True).");
   const long long goal = (launch.grid_arrivals++ / launch.blocks + 1) * launch.blocks;
-  for (;; wait_in(w, w.warp->napping)) {
-    const bool is_hopeless = launch.ended_blocks;  // read first: a block may pass it and then end
+  for (;; wait_in(w, w.warp->polling)) {
+    const bool has_block_ended = launch.ended_blocks;  // read first: a block may pass it and then end
     if (launch.grid_arrivals >= goal) return;
-    if (is_hopeless) w.fail_here(site, "it waits at a grid barrier that another block never reaches.");
+    if (has_block_ended) w.fail_here(site, "it waits at a grid barrier that another block never reaches.");
   }
 }
 
@@ -163,16 +163,16 @@ void Worker::run_lanes(unsigned first, unsigned lanes) {
 
 // These two return whether the warp stopped in order to let others run.
 bool Worker::run_warp(unsigned first) {
-  warp->ready |= std::exchange(warp->napping, 0);
+  warp->ready |= std::exchange(warp->polling, 0);
   if (warp->exchanging) settle(*warp, &block->threads[first]);  // one that began in the loop
   while (warp->ready) run_lanes(first, warp->ready);
-  return warp->napping;
+  return warp->polling;
 }
 
 // The code is unoptimised, so it lies in the source's order. Always running the lanes that are
 // deepest in calls, and then earliest in the code, makes them meet again where branches join.
 bool Worker::run_warp_in_lockstep(unsigned first) {
-  if (!warp->ready) std::swap(warp->ready, warp->napping);
+  if (!warp->ready) std::swap(warp->ready, warp->polling);
   for (unsigned polls = 0; warp->ready;) {
     std::pair<uintptr_t, uintptr_t> earliest(UINTPTR_MAX, UINTPTR_MAX);
     for (unsigned set = warp->ready; set; set &= set - 1) {
@@ -184,15 +184,15 @@ bool Worker::run_warp_in_lockstep(unsigned first) {
     poll_weight = 0;
     run_lanes(first, group);
     // The lanes that are kept waiting may be the very ones that the others poll for.
-    warp->starved = (warp->ready | warp->napping) & ~group ? warp->starved + poll_weight : 0;
+    warp->starved = (warp->ready | warp->polling) & ~group ? warp->starved + poll_weight : 0;
     if (warp->starved >= patience_) {
-      warp->napping |= warp->ready & group;
+      warp->polling |= warp->ready & group;
       warp->ready &= ~group;
       warp->starved = 0;
     }
     if ((polls += poll_weight) >= kPollsPerWarpTurn) return true;
   }
-  return warp->napping;
+  return warp->polling;
 }
 
 // Returns whether the block has ended.

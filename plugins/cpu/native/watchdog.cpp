@@ -23,11 +23,11 @@ Watchdog::~Watchdog() { note_progress(-1); }
 
 void Watchdog::note_progress(int more_workers) {
   const std::lock_guard guard(launch_.lock);
-  launch_.workers += more_workers, launch_.hopeless_workers = 0;
+  launch_.workers += more_workers, launch_.stuck_workers = 0;
   ++launch_.progress;
 }
 
-// Of the arrays, the library's variables and the blocks' shared memory.
+// Hashes the arrays, the library's variables and the blocks' shared memory.
 static size_t hash_memory(const Launch& launch, const std::vector<std::unique_ptr<Block>>& blocks) {
   size_t hash = 0;
   const auto add = [&](const char* start, size_t size) {
@@ -41,7 +41,7 @@ static size_t hash_memory(const Launch& launch, const std::vector<std::unique_pt
   return hash;
 }
 
-bool Watchdog::is_hopeless(const std::vector<std::unique_ptr<Block>>& blocks, const char* stack_top) {
+bool Watchdog::is_endless(const std::vector<std::unique_ptr<Block>>& blocks, const char* stack_top) {
   const double now = now_s();
   if (!stuck_at_) stuck_at_ = now;
   if (now - stuck_at_ < kUnwatchedS) return false;
@@ -61,18 +61,22 @@ bool Watchdog::is_hopeless(const std::vector<std::unique_ptr<Block>>& blocks, co
   if (progress_ != launch_.progress) progress_ = launch_.progress, quiet_at_ = now_s(), has_voted_ = false;
   if (!has_voted_ && now - quiet_at_ > kQuietS) {
     const size_t memory = hash_memory(launch_, blocks);
-    if (std::exchange(memory_, memory) != memory) return guard.unlock(), note_progress(0), false;
-    has_voted_ = true, ++launch_.hopeless_workers;
+    if (std::exchange(memory_, memory) != memory) {
+      guard.unlock();
+      note_progress(0);
+      return false;
+    }
+    has_voted_ = true, ++launch_.stuck_workers;
   }
-  return launch_.hopeless_workers == launch_.workers;
+  return launch_.stuck_workers == launch_.workers;
 }
 
 void Worker::report_endless_wait() {
   load(resident_.front().get());
-  const Thread* polling = first_in(*block, launch->threads, &Warp::napping);
-  if (!polling) polling = first_in(*block, launch->threads, &Warp::ready);
+  const Thread* waiting = first_in(*block, launch->threads, &Warp::polling);
+  if (!waiting) waiting = first_in(*block, launch->threads, &Warp::ready);
   fail({false,
-        spell_thread(*block, *polling) + ": it waits for a write that never comes, since every " +
+        spell_thread(*block, *waiting) + ": it waits for a write that never comes, since every " +
             "thread that runs is waiting too." +
             (block->arrived ? format(" So it never reaches the barrier at which %u wait.", block->arrived) : ""),
         block->arrived ? first_in(*block, launch->threads, &Warp::at_barrier)->site : Site_{}});

@@ -1,5 +1,6 @@
 """load_kernels on the CPU: what it binds and refuses, its limits, and the processes it runs in."""
 
+import re
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +16,7 @@ from support import ROOT, cached, run_python
 import jitcu
 from jitcu.profiler import TraceSession
 from jitcu_core._load import KERNELS, obtain, prepare
+from jitcu_cpu.emulator.launcher import CpuLauncher
 from jitcu_cpu.emulator.rewrite import rewrite
 
 SET = "__global__ void set(int* x) { x[blockIdx.x * blockDim.x + threadIdx.x] = VALUE; }"
@@ -75,6 +77,20 @@ def test_what_is_bound():
     for name, reason in reasons.items():
         with pytest.raises(AttributeError, match=reason):
             getattr(mod, name)
+
+
+def test_the_launcher_knows_the_dtype_of_each_vector_type():
+    header = (ROOT / "plugins/cpu/jitcu_cpu/emulator/cuda_include/emulator/vectors.h").read_text()
+    names = re.findall(r"^JITCU_(?:WIDE_)?VECTORS_\((\w+),", header, re.M)
+    known = CpuLauncher.element_types
+    assert {f"{name}1" for name in names} == {name for name in known if name.endswith("1")}
+    source = "__global__ void k(double* x) {"
+    for name in names:  # -3 / 2 differs among floats, signed integers and unsigned ones
+        source += f"*x++ = sizeof({name}1), *x++ = decltype({name}1::x)(-3) / 2;"
+    emulated(source + "}").k[1, 1](x := np.zeros((len(names), 2)))
+    for name, (size, half) in zip(names, x, strict=True):
+        kind = {-1.5: "f", -1: "i"}.get(half, "u")
+        assert known[f"{name}1"].dtypes == (np.dtype(f"{kind}{size:.0f}").name,)
 
 
 def test_defines_options_and_jitcus_headers(capfd):

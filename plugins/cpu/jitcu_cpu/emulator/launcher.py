@@ -1,4 +1,4 @@
-"""Opens a library of emulated CUDA kernels, and words the errors of its launches."""
+"""Opens a library of emulated CUDA kernels, and turns its failed launches into exceptions."""
 
 import functools
 import itertools
@@ -6,13 +6,15 @@ import os
 import re
 import subprocess
 from collections.abc import Sequence, Set
+from pathlib import Path
 from types import MappingProxyType
 
 from jitcu_core import ElementType, KernelError, Launcher, LaunchShape, NativeKernel, find_programs
 
-_BASES = {"char": "int8", "short": "int16", "int": "int32", "long": "int64", "longlong": "int64"}
-_BASES |= {f"u{name}": f"u{dtype}" for name, dtype in _BASES.items()}
-_BASES |= {"float": "float32", "double": "float64"}
+# The vector types of vectors.h, such as uint4, by their names without the length.
+_VECTORS = {"char": "int8", "short": "int16", "int": "int32", "long": "int64", "longlong": "int64"}
+_VECTORS |= {f"u{name}": f"u{dtype}" for name, dtype in _VECTORS.items()}
+_VECTORS |= {"float": "float32", "double": "float64"}
 _LIBRARY_CODE = re.compile(r"/cuda_include/|/include/jitcu/|/include/c\+\+/|^\?\?")
 
 
@@ -23,9 +25,9 @@ class CpuLauncher(Launcher):
     element_types = MappingProxyType(
         {
             **{
-                base + lanes: ElementType((dtype,))
-                for base, dtype in _BASES.items()
-                for lanes in ("1", "2", "3", "4", "4_16a", "4_32a")
+                name + length: ElementType((dtype,))
+                for name, dtype in _VECTORS.items()
+                for length in ("1", "2", "3", "4", "4_16a", "4_32a")
             },
             "float2": ElementType(("complex64", "float32"), "cuComplex.h"),
             "double2": ElementType(("complex128", "float64"), "cuComplex.h"),
@@ -40,17 +42,15 @@ class CpuLauncher(Launcher):
         return "__global__" in specifiers
 
     def open(self, path: str) -> Sequence[NativeKernel | None]:
-        from jitcu_cpu import _runtime
+        from jitcu_cpu import _runtime  # late, as it loads the C++ standard library
 
         kernels, is_debug = _runtime.open_library(path)
-        image = b""
-        if is_debug:  # its lines are wanted even after the cache has dropped the file
-            with open(path, "rb") as file:
-                image = file.read()
+        # Errors of a debug build need its line table, even after the cache has dropped the file.
+        image = Path(path).read_bytes() if is_debug else b""
         recover = functools.partial(_raise_failure, image)
         return [
-            found and NativeKernel(found[0], _runtime.launcher, found[1], recover)
-            for found in kernels
+            NativeKernel(kernel[0], _runtime.launcher, kernel[1], recover) if kernel else None
+            for kernel in kernels
         ]
 
 
@@ -58,11 +58,17 @@ def _raise_failure(image: bytes, status: int, device: int, shape: LaunchShape) -
     from jitcu_cpu import _runtime
 
     is_refusal, text, file, line, calls = _runtime.failure()
-    place = _quote(os.fsdecode(file), line) if file else _find_line(image, calls) if calls else ""
-    raise (ValueError if is_refusal else KernelError)(text.decode(errors="replace") + place)
+    message = text.decode(errors="replace")
+    if file:
+        message += _quote_line(os.fsdecode(file), line)
+    elif calls:
+        message += _quote_innermost_call(image, calls)
+    if is_refusal:
+        raise ValueError(message)
+    raise KernelError(message)
 
 
-def _quote(path: str, line: int) -> str:
+def _quote_line(path: str, line: int) -> str:
     place = f"\n{os.fsencode(path).decode(errors='replace')}:{line}"
     try:
         with open(path, encoding="utf-8-sig", errors="replace") as file:
@@ -72,8 +78,8 @@ def _quote(path: str, line: int) -> str:
     return f"{place}\n{line:5} | {text[:400]}"
 
 
-def _find_line(image: bytes, calls: Sequence[int]) -> str:
-    """The innermost of the calls that is in the user's own code."""
+def _quote_innermost_call(image: bytes, calls: Sequence[int]) -> str:
+    """Quotes the source line of the innermost call that lies in the user's own code."""
     programs = [*find_programs("addr2line"), *find_programs("llvm-addr2line")]
     if not programs:
         return "\nInstall binutils, whose addr2line finds the source line."
@@ -84,5 +90,5 @@ def _find_line(image: bytes, calls: Sequence[int]) -> str:
         listing = subprocess.run(command, capture_output=True, pass_fds=[copy.fileno()]).stdout
     for path, line in re.findall(r"^(.*):(\d+)(?: \(.*\))?$", os.fsdecode(listing), re.M):
         if int(line) and not _LIBRARY_CODE.search(path):
-            return _quote(path, int(line))
+            return _quote_line(path, int(line))
     return ""

@@ -1,5 +1,7 @@
-"""Turns preprocessed CUDA into C++, where a macro cannot. Every token keeps its line number."""
+"""Rewrites the parts of preprocessed CUDA that no macro can. Every token keeps its line number."""
 
+import contextlib
+import itertools
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -10,13 +12,14 @@ _TOKEN = re.compile(
     | "(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])*' | \d[\w.']* | [\w$]+ | :: | <<< | \S""",
     re.VERBOSE | re.DOTALL | re.M,
 )
+_ENTRY_CODE = re.compile(r'^# 1 ".*/emulator/entry\.h"', re.M)
 _NAME = re.compile(r"[^\W\d][\w$]*")
 _LOOP_HINT = re.compile(r"\s*#\s*pragma\s+(unroll|nounroll|nv_)")
 _SYNCHRONISES = re.compile(r"__shared__|__sync\w+|__\w+_sync|sync")
-_CLOSERS = {"(": ")", "[": "]", "{": "}"}
+_DEPTH_CHANGES = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
 _ATTRIBUTES = ("alignas", "__attribute__", "decltype", "__typeof__")
 _QUALIFIERS = ("const", "volatile", "__restrict__", "__restrict")
-_OURS = "::jitcu_detail::"
+_DETAIL = "::jitcu_detail::"
 _REFUSED = {
     "<<<": "a launch with <<<...>>> cannot run on the CPU. Launch the kernel from Python, and put "
     "host code under #ifndef JITCU_EMULATED",
@@ -26,7 +29,7 @@ _REFUSED = {
 
 class Rewritten(NamedTuple):
     text: str
-    # It has `volatile` or asks which lanes are active, so it can tell whether a warp is in step.
+    # Whether warps must run in lockstep: the source has `volatile`, or asks which lanes are active.
     lockstep: bool
 
 
@@ -34,22 +37,22 @@ class _Token(NamedTuple):
     text: str
     start: int
     file: str
-    marker: int  # where the text after its line marker starts
-    line: int  # that text's
+    section_start: int  # the offset of the text that follows the last line marker
+    section_line: int  # the line number which that marker gave
 
 
 def rewrite(text: str) -> Rewritten:
-    """Raises ValueError, worded as a compiler's error."""
+    """Raises ValueError, with a message in a compiler's form, for code that cannot run on the CPU."""
     return _Rewriter(text).run()
 
 
 def _tokens(text: str) -> Iterator[_Token]:
-    """Those outside system headers, which the emulator's own are."""
+    """Yields the tokens outside system headers. The emulator's own headers count as those."""
     system: set[str] = set()
     markers = list(_MARKER.finditer(text))
     for marker, end in zip(markers, [*(m.start() for m in markers[1:]), len(text)], strict=True):
         line, file, flags = marker.groups()
-        # A system header's macro has the flag too, but under the name of the file that uses it.
+        # Flag 1 enters a file and 3 marks system code. A system header's macro has only the 3.
         if {"1", "3"} <= set(flags.split()):
             system.add(file)
         if file not in system:
@@ -95,7 +98,7 @@ class _Rewriter:
                 raise self._error(at, _REFUSED[word])
             elif word in ("__activemask", "coalesced_threads"):
                 self.lockstep = True
-            elif word == "volatile" and self.tokens[at] not in self.edits:  # not an asm's
+            elif word == "volatile" and self.tokens[at] not in self.edits:  # not `asm volatile`
                 self.lockstep |= "/jitcu/detail/" not in self.tokens[at].file
         return Rewritten(self._assemble(), self.lockstep)
 
@@ -105,18 +108,19 @@ class _Rewriter:
             f"constexpr bool jitcu_lockstep_ = {int(self.lockstep)}, "
             f"jitcu_has_plain_kernel_ = {int(self.has_plain_kernel)};\n"
         )
-        # After an unclosed brace, the entries would only bury the error.
-        entries = (
-            re.search(r'^# 1 ".*/emulator/entry\.h"', self.text, re.M) if self.scopes else None
-        )
-        end = entries.start() if entries else len(self.text)
+        end = len(self.text)
+        # After an unclosed brace, errors in jitcu's entry code would bury the real one.
+        if self.scopes and (entry_code := _ENTRY_CODE.search(self.text)):
+            end = entry_code.start()
         pieces, done = [self.text[:first], facts], first
         for token in sorted(self.edits, key=lambda token: token.start):
             if token.start < end:
                 pieces += [self.text[done : token.start], self.edits[token]]
                 done = token.start + len(token.text)
         text = "".join([*pieces, self.text[done:end]])
-        return re.sub(r"(\n(# \d+ .*)?\s*)+\Z", "\n", text) if entries else text
+        if end < len(self.text):  # so that the compiler puts the error on the user's last line
+            text = re.sub(r"(\n(# \d+ .*)?\s*)+\Z", "\n", text)
+        return text
 
     def _replace(self, at: int, text: str = "") -> None:
         self.edits[self.tokens[at]] = text.ljust(len(self.words[at]))  # keeps the columns
@@ -133,18 +137,19 @@ class _Rewriter:
 
     def _line(self, at: int) -> int:
         token = self.tokens[at]
-        return token.line + self.text.count("\n", token.marker, token.start)
+        return token.section_line + self.text.count("\n", token.section_start, token.start)
 
     def _closer(self, at: int) -> int:
+        """Finds the bracket that closes the one at `at`. Any other word closes itself."""
         depth = 0
         for index in range(at, len(self.words)):
-            depth += (self.words[index] in _CLOSERS) - (self.words[index] in _CLOSERS.values())
+            depth += _DEPTH_CHANGES.get(self.words[index], 0)
             if depth <= 0:
                 return index
         raise self._error(at, f"this '{self.words[at]}' is never closed")
 
     def _find(self, at: int, wanted: tuple[str, ...]) -> int:
-        """The first of those words from `at` on, outside brackets."""
+        """Finds the first of the wanted words from `at` on, outside brackets."""
         index = at
         while index < len(self.words) and self.words[index] not in wanted:
             index = self._closer(index) + 1
@@ -164,55 +169,52 @@ class _Rewriter:
         return "" if head in (["extern", '"C"'], ["extern", '"C++"']) else None
 
     def _kernel(self, at: int) -> None:
-        """Inline, so that only the kernels that are bound get compiled."""
+        """Makes a kernel inline, so that only those that are bound get compiled."""
         end = self._find(at, ("{", ";"))
         head = self.words[self._statement_start(at) : end]
         is_inline = not {"inline", "__inline__", "__inline"}.isdisjoint(head)
-        self._replace(at, "inline" if self.words[end] == "{" and not is_inline else "")
-        if self.words[end] == "{":
-            body = self.words[end : self._closer(end)] if self._is_closed(end) else []
-            # This only chooses whether an AVX2 loop is compiled too; the results are the same.
-            if not any(map(_SYNCHRONISES.fullmatch, body)):
-                self.has_plain_kernel = True
-
-    def _is_closed(self, brace: int) -> bool:
-        try:
-            return bool(self._closer(brace))
-        except ValueError:  # the compiler words it better
-            return False
+        has_body = self.words[end] == "{"
+        self._replace(at, "inline" if has_body and not is_inline else "")
+        if has_body:
+            with contextlib.suppress(ValueError):  # the compiler explains an unclosed brace better
+                body = self.words[end : self._closer(end)]
+                # This only chooses whether an AVX2 loop is compiled too; the results are the same.
+                self.has_plain_kernel |= not any(map(_SYNCHRONISES.fullmatch, body))
 
     def _launch_bounds(self, at: int) -> None:
-        """Its arguments may depend on a template's, so they become the body's first statement."""
+        """Moves the bounds into the kernel's body, since they may use its template parameters."""
         if self.words[at + 1 : at + 2] != ["("]:
             raise self._error(at, "__launch_bounds__ needs its arguments")
         last = self._closer(at + 1)
         self._drop(at, last)
-        if self.words[end := self._find(last + 1, ("{", ";"))] == "{":
-            self._append(end, f"{_OURS}launch_bounds_{self._spelt(at + 1, last)};")
+        end = self._find(last + 1, ("{", ";"))
+        if self.words[end] == "{":
+            self._append(end, f"{_DETAIL}launch_bounds_{self._join(at + 1, last)};")
 
-    def _spelt(self, first: int, last: int) -> str:
-        """Operators such as << are two tokens here, so what was adjacent stays so."""
-        tokens = self.tokens[first : last + 1]
-        return "".join(
-            " " * (before.start + len(before.text) < token.start) + token.text
-            for before, token in zip(tokens[:1] + tokens, tokens, strict=False)
-        )
+    def _join(self, first: int, last: int) -> str:
+        """Joins tokens. Those that touched still do, since an operator such as << is two."""
+        text = self.words[first]
+        for before, token in itertools.pairwise(self.tokens[first : last + 1]):
+            touches = before.start + len(before.text) == token.start
+            text += token.text if touches else f" {token.text}"
+        return text
 
     def _asm(self, at: int, before: str) -> None:
+        """Replaces inline PTX by a call that fails the build if it is ever compiled."""
         in_function = None in self.scopes
         is_label = _NAME.fullmatch(before) and before not in ("else", "do")
         if is_label or before == "]" or (before == ")" and not in_function):
-            return
+            return  # it gives a declaration its assembler name
         opening = self._find(at, ("(", ";"))
         last = self._closer(opening)
         code = self.words[opening + 1 : min(self._find(opening + 1, (":", "::", ")")), last)]
         if not in_function:
             raise self._error(at, "inline PTX cannot run on the CPU")
         self._drop(at, last)
-        is_empty = all(re.fullmatch(r'"\s*"', piece) for piece in code)
-        self._replace(
-            at, '__asm__ __volatile__("":::"memory")' if is_empty else f"{_OURS}inline_ptx_()"
-        )
+        if all(re.fullmatch(r'"\s*"', piece) for piece in code):  # only a barrier to the compiler
+            self._replace(at, '__asm__ __volatile__("":::"memory")')
+        else:
+            self._replace(at, f"{_DETAIL}inline_ptx_()")
 
     def _shared(self, at: int) -> None:
         """`__shared__ T a[4];` becomes a typedef, and a reference to the block's memory.
@@ -238,27 +240,27 @@ class _Rewriter:
             self._append(end, self._reference(name, alias, is_dynamic))
 
     def _declared_names(self, at: int, end: int) -> Iterator[int]:
-        """Each declarator's name. On the way it drops what a typedef cannot have."""
+        """Yields the position of each declared name, and drops what a typedef cannot have."""
         name, angles = None, 0
         while at < end:
-            word = self.words[at]
+            word, pair = self.words[at], self.words[at] + self.words[at + 1]
             if word in ("static", "extern"):
                 self._replace(at)
             elif word in _ATTRIBUTES and self.words[at + 1] == "(":
                 last = self._closer(at + 1)
-                if {"alignas", "aligned"} & set(self.words[at : at + 4]) and not self._heads_type(
-                    last
-                ):
+                is_alignment = not {"alignas", "aligned"}.isdisjoint(self.words[at : at + 4])
+                is_of_struct = "{" in self.words[last + 1 : last + 3]  # struct alignas(16) S {
+                if is_alignment and not is_of_struct:
                     self._drop(at, last)  # every variable is aligned to 1024
                 at = last
-            elif word == "(" and not angles and self.words[at + 1] == "*":
+            elif pair == "(*" and not angles:
                 pass  # as in (*rows)[4]
-            elif word in _CLOSERS:
-                at, name = self._closer(at), None if word == "{" else name
-            elif word in ("<", ">") and self.words[at + 1] == "=" and angles > (word == ">"):
-                at += 1  # a comparison in a template's argument
-            elif word == "<" and self.words[at + 1] == "<":
-                at += 1
+            elif word in ("(", "["):
+                at = self._closer(at)
+            elif word == "{":  # the name so far was a struct's
+                at, name = self._closer(at), None
+            elif pair == "<<" or (pair == "<=" and angles > 0) or (pair == ">=" and angles > 1):
+                at += 1  # an operator in a template's argument, and no angle bracket
             elif word in ("<", ">"):
                 angles += 1 if word == "<" else -1
             elif word == "=" and not angles:
@@ -272,20 +274,19 @@ class _Rewriter:
         if name is not None:
             yield name
 
-    def _heads_type(self, last: int) -> bool:
-        """Whether the attribute that ends there is a struct's, as in `struct alignas(16) {`."""
-        return "{" in self.words[last + 1 : last + 3]
-
     def _reference(self, name: str, alias: str, is_dynamic: bool) -> str:
-        runtime = f"{_OURS}runtime_->"
+        """Writes the code that binds `name` to shared memory and tells the runtime of its use."""
+        runtime = f"{_DETAIL}runtime_->"
         address = f"(const void*)__builtin_addressof({name})"
         if is_dynamic:
             code, place, use = "", f"{runtime}dynamic_shared_()", f"(void){address};"
         else:
             code = f"static thread_local void* {alias}_slot; "
-            place = f"{runtime}place_shared_(&{alias}_slot, &{_OURS}shared_used_, sizeof({alias}))"
+            place = (
+                f"{runtime}place_shared_(&{alias}_slot, &{_DETAIL}shared_used_, sizeof({alias}))"
+            )
             use = f"{runtime}use_shared_({address}, sizeof({alias}));"
         code += f"static thread_local {alias}& {name} = *({alias}*){place}; "
         if None in self.scopes:
             return code + use
-        return f"{code}static const {_OURS}OuterShared_ {alias}_user([] {{ {use} }});"
+        return f"{code}static const {_DETAIL}OuterShared_ {alias}_user([] {{ {use} }});"

@@ -70,7 +70,7 @@ class coalesced_group {
     return from_rank_(site_, value_, thread_rank() + by_);
   }
 
-  // The run of `size_` members that holds this thread.
+  // Splits the group into runs of `size_` members, and returns the one with this thread.
   coalesced_group part_(unsigned size_) const {
     unsigned lanes_ = 0;
     for (unsigned rest_ = mask_, rank_ = 0; rest_; rest_ &= rest_ - 1, ++rank_)
@@ -153,7 +153,7 @@ inline thread_group tiled_partition(const thread_group& parent_, unsigned size_)
 inline thread_block this_thread_block() { return {}; }
 inline grid_group this_grid() { return {}; }
 inline thread_block_tile<1> this_thread() { return {0, 1}; }
-// A source that names it is run in lockstep.
+// A source that names this function is run in lockstep.
 inline coalesced_group coalesced_threads() { return coalesced_group(__activemask()); }
 
 template <unsigned Size_, class Parent_>
@@ -183,7 +183,7 @@ void sync(const Group_& group_, JITCU_HERE_) {
 JITCU_OPERATION_(plus, a_ + b_)
 JITCU_OPERATION_(less, b_ < a_ ? b_ : a_)
 JITCU_OPERATION_(greater, a_ < b_ ? b_ : a_)
-JITCU_OPERATION_(bit_and, a_& b_)
+JITCU_OPERATION_(bit_and, (a_ & b_))
 JITCU_OPERATION_(bit_or, a_ | b_)
 JITCU_OPERATION_(bit_xor, a_ ^ b_)
 

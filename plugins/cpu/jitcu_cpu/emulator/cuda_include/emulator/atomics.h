@@ -1,7 +1,6 @@
 // Atomics, fences, cache hints and clocks. Part of prelude.h.
 // A thread may repeat any of them while it waits for another, so each counts as a poll.
-#ifndef JITCU_EMULATOR_ATOMICS_H
-#define JITCU_EMULATOR_ATOMICS_H
+#pragma once
 
 // The instrumentation behind hooks.cpp would turn these built-ins into calls of its own runtime.
 #define JITCU_UNWATCHED_ __attribute__((no_sanitize("thread")))
@@ -53,32 +52,24 @@ int clock_gettime_(int, Timespec_*) __asm__("clock_gettime");
 
 }  // namespace jitcu_detail
 
-// Templates, so that one that is not called costs nothing to compile.
+// Defines an atomic function that stores `new_`, an expression of old_ and value_.
 #define JITCU_ATOMIC_(name_, type_, new_)                                                 \
-  template <class = void>                                                                 \
-  inline type_ name_(type_* at_, type_ value_) {                                          \
+  JITCU_LAZY_ type_ name_(type_* at_, type_ value_) {                                     \
     return jitcu_detail::update_(at_, [=]([[maybe_unused]] type_ old_) { return new_; }); \
   }
 #define JITCU_ATOMIC_CAS_(type_)                                                                      \
-  template <class = void>                                                                             \
-  inline type_ atomicCAS(type_* at_, type_ expected_, type_ value_) {                                 \
+  JITCU_LAZY_ type_ atomicCAS(type_* at_, type_ expected_, type_ value_) {                            \
     return jitcu_detail::update_(at_, [=](type_ old_) { return old_ == expected_ ? value_ : old_; }); \
   }
-#define JITCU_INTEGER_ATOMICS_(type_)                            \
-  template <class = void>                                        \
-  inline type_ atomicAdd(type_* at_, type_ value_) {             \
-    return jitcu_detail::add_(at_, value_);                      \
-  }                                                              \
-  template <class = void>                                        \
-  inline type_ atomicSub(type_* at_, type_ value_) {             \
-    return jitcu_detail::add_(at_, (type_)(0ull - value_));      \
-  }                                                              \
-  JITCU_ATOMIC_(atomicExch, type_, value_)                       \
-  JITCU_ATOMIC_(atomicMin, type_, value_ < old_ ? value_ : old_) \
-  JITCU_ATOMIC_(atomicMax, type_, value_ > old_ ? value_ : old_) \
-  JITCU_ATOMIC_(atomicAnd, type_, old_& value_)                  \
-  JITCU_ATOMIC_(atomicOr, type_, old_ | value_)                  \
-  JITCU_ATOMIC_(atomicXor, type_, old_ ^ value_)                 \
+#define JITCU_INTEGER_ATOMICS_(type_)                                                                               \
+  JITCU_LAZY_ type_ atomicAdd(type_* at_, type_ value_) { return jitcu_detail::add_(at_, value_); }                 \
+  JITCU_LAZY_ type_ atomicSub(type_* at_, type_ value_) { return jitcu_detail::add_(at_, (type_)(0ull - value_)); } \
+  JITCU_ATOMIC_(atomicExch, type_, value_)                                                                          \
+  JITCU_ATOMIC_(atomicMin, type_, value_ < old_ ? value_ : old_)                                                    \
+  JITCU_ATOMIC_(atomicMax, type_, value_ > old_ ? value_ : old_)                                                    \
+  JITCU_ATOMIC_(atomicAnd, type_, (old_ & value_))                                                                  \
+  JITCU_ATOMIC_(atomicOr, type_, old_ | value_)                                                                     \
+  JITCU_ATOMIC_(atomicXor, type_, old_ ^ value_)                                                                    \
   JITCU_ATOMIC_CAS_(type_)
 JITCU_INTEGER_ATOMICS_(int)
 JITCU_INTEGER_ATOMICS_(unsigned)
@@ -94,12 +85,8 @@ JITCU_ATOMIC_(atomicExch, float, value_)
 JITCU_ATOMIC_(atomicAdd, float, old_ + value_)
 JITCU_ATOMIC_(atomicAdd, double, old_ + value_)
 
-template <class = void>
-inline float2 atomicAdd(float2* at_, float2 by_) {
-  return {atomicAdd(&at_->x, by_.x), atomicAdd(&at_->y, by_.y)};
-}
-template <class = void>
-inline float4 atomicAdd(float4* at_, float4 by_) {
+JITCU_LAZY_ float2 atomicAdd(float2* at_, float2 by_) { return {atomicAdd(&at_->x, by_.x), atomicAdd(&at_->y, by_.y)}; }
+JITCU_LAZY_ float4 atomicAdd(float4* at_, float4 by_) {
   return {atomicAdd(&at_->x, by_.x), atomicAdd(&at_->y, by_.y), atomicAdd(&at_->z, by_.z), atomicAdd(&at_->w, by_.w)};
 }
 
@@ -137,40 +124,32 @@ inline void __nanosleep(unsigned) {
   jitcu_detail::poll_(jitcu_detail::patience_);
 }
 
-#define JITCU_LOAD_(name_)                 \
-  template <class Value_>                  \
-  inline Value_ name_(const Value_* at_) { \
-    return *at_;                           \
-  }
+#define JITCU_LOAD_(name_) \
+  template <class Value_> inline Value_ name_(const Value_* at_) { return *at_; }
 JITCU_LOAD_(__ldg)
 JITCU_LOAD_(__ldca)
-JITCU_LOAD_(__ldcs) JITCU_LOAD_(__ldlu)
-    // These two bypass a GPU's first cache, so they see other blocks' writes.
-    template <class Value_>
-    inline Value_ __ldcg(const Value_* at_) {
+JITCU_LOAD_(__ldcs)
+JITCU_LOAD_(__ldlu)
+// These two bypass a GPU's first cache, so they see other blocks' writes.
+template <class Value_>
+inline Value_ __ldcg(const Value_* at_) {
   __asm__ __volatile__("" ::: "memory");
   jitcu_detail::poll_(jitcu_detail::busy_);
   return *at_;
 }
-template <class Value_>
-inline Value_ __ldcv(const Value_* at_) {
-  return __ldcg(at_);
-}
-#define JITCU_STORE_(name_)                      \
-  template <class Value_, class From_>           \
-  inline void name_(Value_* at_, From_ value_) { \
-    *at_ = value_;                               \
-  }
+template <class Value_> inline Value_ __ldcv(const Value_* at_) { return __ldcg(at_); }
+
+#define JITCU_STORE_(name_) \
+  template <class Value_, class From_> inline void name_(Value_* at_, From_ value_) { *at_ = value_; }
 JITCU_STORE_(__stwb)
 JITCU_STORE_(__stcg)
-JITCU_STORE_(__stcs) JITCU_STORE_(__stwt)
+JITCU_STORE_(__stcs)
+JITCU_STORE_(__stwt)
 
-    // Nanoseconds, as if from a 1 GHz clock.
-    inline long long clock64() {
+// Counts nanoseconds, as a 1 GHz clock would.
+inline long long clock64() {
   jitcu_detail::Timespec_ now_;
   jitcu_detail::clock_gettime_(1, &now_);  // CLOCK_MONOTONIC
   return now_.seconds_ * 1000000000ll + now_.nanoseconds_;
 }
 extern "C" long clock() noexcept __asm__("jitcu_clock_");
-
-#endif

@@ -1,6 +1,5 @@
 // Integer intrinsics and conversions. Part of prelude.h.
-#ifndef JITCU_EMULATOR_BITS_H
-#define JITCU_EMULATOR_BITS_H
+#pragma once
 
 #include <fenv.h>
 
@@ -79,7 +78,7 @@ JITCU_DOT_(unsigned, uchar4)
 JITCU_BOTH_SIGNS_(int)
 JITCU_BOTH_SIGNS_(long)
 JITCU_BOTH_SIGNS_(long long)
-// Under NVRTC, int64_t is long long.
+// int64_t is long here and long long under NVRTC, so a source may mix the two.
 JITCU_MIN_MAX_(min, max, long long, long, long long)
 JITCU_MIN_MAX_(min, max, long long, long long, long)
 JITCU_MIN_MAX_(min, max, unsigned long long, unsigned long, unsigned long long)
@@ -104,7 +103,7 @@ inline double __hiloint2double(int high_, int low_) {
 
 namespace jitcu_detail {
 
-// As PTX's cvt: a value out of range saturates. NaN gives 0, or just the top bit if either side
+// Converts as PTX's cvt does: a value out of range saturates. NaN gives 0, or just the top bit if either side
 // has 64 bits.
 template <class To_, class From_>
 inline To_ saturate_(From_ whole_) {
@@ -116,19 +115,11 @@ inline To_ saturate_(From_ whole_) {
 
 }  // namespace jitcu_detail
 
-#define JITCU_TO_INTEGER_(name_, to_, from_, suffix_)                  \
-  template <class = void> inline to_ name_##_rn(from_ x_) {            \
-    return jitcu_detail::saturate_<to_>(__builtin_rint##suffix_(x_));  \
-  }                                                                    \
-  template <class = void> inline to_ name_##_rz(from_ x_) {            \
-    return jitcu_detail::saturate_<to_>(__builtin_trunc##suffix_(x_)); \
-  }                                                                    \
-  template <class = void> inline to_ name_##_ru(from_ x_) {            \
-    return jitcu_detail::saturate_<to_>(__builtin_ceil##suffix_(x_));  \
-  }                                                                    \
-  template <class = void> inline to_ name_##_rd(from_ x_) {            \
-    return jitcu_detail::saturate_<to_>(__builtin_floor##suffix_(x_)); \
-  }
+#define JITCU_TO_INTEGER_(name_, to_, from_, suffix_)                                                         \
+  JITCU_LAZY_ to_ name_##_rn(from_ x_) { return jitcu_detail::saturate_<to_>(__builtin_rint##suffix_(x_)); }  \
+  JITCU_LAZY_ to_ name_##_rz(from_ x_) { return jitcu_detail::saturate_<to_>(__builtin_trunc##suffix_(x_)); } \
+  JITCU_LAZY_ to_ name_##_ru(from_ x_) { return jitcu_detail::saturate_<to_>(__builtin_ceil##suffix_(x_)); }  \
+  JITCU_LAZY_ to_ name_##_rd(from_ x_) { return jitcu_detail::saturate_<to_>(__builtin_floor##suffix_(x_)); }
 #define JITCU_TO_INTEGERS_(name_, from_, suffix_)           \
   JITCU_TO_INTEGER_(name_##2int, int, from_, suffix_)       \
   JITCU_TO_INTEGER_(name_##2uint, unsigned, from_, suffix_) \
@@ -140,8 +131,7 @@ JITCU_TO_INTEGERS_(__double, double, )
 // One operation on x_ under a rounding mode. The empty asms keep it between the two switches, and
 // it has no branch, at which a thread in lockstep would give way to another.
 #define JITCU_DIRECTED_(name_, mode_, type_, parameters_, result_) \
-  template <class = void>                                          \
-  inline type_ name_ parameters_ {                                 \
+  JITCU_LAZY_ type_ name_ parameters_ {                            \
     fesetround(mode_);                                             \
     __asm__ __volatile__("" : "+m"(x_));                           \
     type_ rounded_ = result_;                                      \
@@ -150,10 +140,7 @@ JITCU_TO_INTEGERS_(__double, double, )
     return rounded_;                                               \
   }
 #define JITCU_ROUNDINGS_(name_, type_, parameters_, result_)              \
-  template <class = void>                                                 \
-  inline type_ name_##_rn parameters_ {                                   \
-    return result_;                                                       \
-  }                                                                       \
+  JITCU_LAZY_ type_ name_##_rn parameters_ { return result_; }            \
   JITCU_DIRECTED_(name_##_rz, FE_TOWARDZERO, type_, parameters_, result_) \
   JITCU_DIRECTED_(name_##_ru, FE_UPWARD, type_, parameters_, result_)     \
   JITCU_DIRECTED_(name_##_rd, FE_DOWNWARD, type_, parameters_, result_)
@@ -166,5 +153,3 @@ inline float __ull2float_rn(unsigned long long x_) { return x_; }
 inline double __ull2double_rn(unsigned long long x_) { return x_; }
 inline double __int2double_rn(int x_) { return x_; }
 inline double __uint2double_rn(unsigned x_) { return x_; }
-
-#endif

@@ -1,7 +1,6 @@
 // What a library of emulated kernels and the runtime (plugins/cpu/native) agree on.
 // Bundles store this layout, so a change needs a new version and a reader for the old one.
-#ifndef JITCU_EMULATOR_CONTRACT_H
-#define JITCU_EMULATOR_CONTRACT_H
+#pragma once
 
 #include <jitcu/detail/abi.h>
 
@@ -26,7 +25,7 @@ struct Site_ {
 // What the lanes of a warp do with their values. A ballot has the lanes present in its upper half.
 enum class Exchange_ : int { sync_, shuffle_, ballot_, match_, add_, min_, max_, and_, or_, xor_ };
 
-// A thread that has polled for `patience_` lets others run. A poll that saw no change is `idle_`.
+// The weights of polls; one that saw no change is `idle_`. When they add up to `patience_`, others run.
 enum : unsigned { busy_ = 1, idle_ = 256, patience_ = 32 * idle_ };
 
 struct Runtime_ {
@@ -40,7 +39,7 @@ struct Runtime_ {
   void* (*place_shared_)(void** slot_, Size_* used_, Size_ size_);
   void (*use_shared_)(const void*, Size_ size_);
 
-  void (*fail_)(Site_, const char* text_);  // neither returns
+  void (*fail_)(Site_, const char* text_);  // this and the next never return
   void (*refuse_block_)(long long limit_);
 
   // Lockstep only: before each basic block, and each volatile access (`read_` is null for a write).
@@ -58,10 +57,10 @@ struct Module_ {
   bool lockstep_, debug_, strict_barriers_;
   long long seed_;  // negative for the natural order
   const Runtime_** runtime_;
-  void (*enter_)(const Place_*);  // sets threadIdx and its kin, and ends a loop after its thread
+  void (*enter_)(const Place_*);  // sets the built-in indices and sizes; a loop ends after its thread
   void (*switch_thread_)(unsigned x_, unsigned y_, unsigned z_);  // within a block
   void (*locate_)(Place_*);
-  bool (*use_outer_shared_)(bool touch_);  // whether there is any at namespace scope
+  bool (*use_outer_shared_)(bool touch_);  // returns whether there is a __shared__ at namespace scope
   const void* (*any_local_)();  // the address of one of its thread-local variables
 };
 
@@ -76,5 +75,3 @@ struct Kernel_ {
 };
 
 }  // namespace jitcu_detail
-
-#endif

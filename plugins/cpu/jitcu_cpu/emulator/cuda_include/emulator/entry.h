@@ -1,6 +1,5 @@
 // Follows the sources of load_kernels on the CPU: describes each kernel, and runs its threads.
-#ifndef JITCU_EMULATOR_ENTRY_H
-#define JITCU_EMULATOR_ENTRY_H
+#pragma once
 
 #include <jitcu/detail/describe.h>
 
@@ -25,7 +24,7 @@ static void locate_(Place_* place_) {
 }
 
 static bool use_outer_shared_(bool touch_) {
-  for (auto each_ = OuterShared_::last_; touch_ && each_; each_ = each_->before_) each_->use_();
+  for (auto variable_ = OuterShared_::last_; touch_ && variable_; variable_ = variable_->before_) variable_->use_();
   return OuterShared_::last_;
 }
 
@@ -87,7 +86,7 @@ struct Runner_<Function_, Indices_<Index_...>, Args_...> {
 
   static constexpr Kernel_ kernel_() {
     Kernel_ described_ = {sizeof...(Args_), types_, [](void**) {}, nullptr, nullptr};
-    // One that Python cannot call is still described, so that the error can say why.
+    // A kernel that Python cannot call is still described, so that the error can say why.
     if constexpr (((types_[Index_].form_ != JITCU_BY_REFERENCE &&
                     (types_[Index_].form_ != JITCU_BY_VALUE || types_[Index_].category_ != JITCU_OBJECT)) &&
                    ...)) {
@@ -117,7 +116,7 @@ struct Finder_ {
 
 }  // namespace jitcu_detail
 
-// The link sends assert here.
+// The linker's --wrap sends a failed assert here.
 extern "C" [[noreturn]] void __wrap___assert_fail(const char* condition_, const char* file_, unsigned line_,
                                                   const char*) {
   char text_[1024];
@@ -149,6 +148,7 @@ JITCU_EXPORT_ const ::jitcu_detail::Module_ jitcu_emulated_module = {
   JITCU_EXPORT_ const ::jitcu_detail::Kernel_ jitcu_emulated_##index_ = \
       ::jitcu_detail::describe_<jitcu_address_##index_>(jitcu_address_##index_);
 
+// Like JITCU_KERNEL_, but exports an empty Kernel_ if the name is not that of exactly one function.
 #define JITCU_KERNEL_IF_ANY_(index_, name_)                       \
   template <class Find_, auto Function_ = Find_::single_(&name_)> \
   constexpr auto jitcu_find_##index_(int) {                       \
@@ -159,5 +159,3 @@ JITCU_EXPORT_ const ::jitcu_detail::Module_ jitcu_emulated_module = {
     return ::jitcu_detail::Kernel_{};                             \
   }                                                               \
   JITCU_EXPORT_ const ::jitcu_detail::Kernel_ jitcu_emulated_##index_ = jitcu_find_##index_<::jitcu_detail::Finder_>(0);
-
-#endif

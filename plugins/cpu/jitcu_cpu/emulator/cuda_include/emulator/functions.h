@@ -1,7 +1,5 @@
 // The floating-point functions that CUDA has beyond C's. Part of prelude.h.
-// They are templates, so that a newer C library's own function of the same name wins.
-#ifndef JITCU_EMULATOR_FUNCTIONS_H
-#define JITCU_EMULATOR_FUNCTIONS_H
+#pragma once
 
 // glibc declares these names for its own use, and does not export them.
 #define __expf expf
@@ -33,7 +31,7 @@ inline float __frsqrt_rn(float x_) { return 1 / __builtin_sqrt(x_); }
 #define JITCU_ARITHMETIC_(letter_, type_, suffix_)                                    \
   JITCU_ROUNDINGS_(__##letter_##add, type_, (type_ x_, type_ y_), x_ + y_)            \
   JITCU_ROUNDINGS_(__##letter_##sub, type_, (type_ x_, type_ y_), x_ - y_)            \
-  JITCU_ROUNDINGS_(__##letter_##mul, type_, (type_ x_, type_ y_), x_* y_)             \
+  JITCU_ROUNDINGS_(__##letter_##mul, type_, (type_ x_, type_ y_), (x_ * y_))          \
   JITCU_ROUNDINGS_(__##letter_##div, type_, (type_ x_, type_ y_), x_ / y_)            \
   JITCU_ROUNDINGS_(__##letter_##rcp, type_, (type_ x_), 1 / x_)                       \
   JITCU_ROUNDINGS_(__##letter_##sqrt, type_, (type_ x_), __builtin_sqrt##suffix_(x_)) \
@@ -67,13 +65,13 @@ inline double invert_erf_(double head_, double tail_) {
 
 }  // namespace jitcu_detail
 
-// The float forms compute in double, and are overloads too.
-#define JITCU_FUNCTION_(name_, result_)                                                 \
-  template <class = void> inline double name_(double x_) { return result_; }            \
-  template <class = void> inline float name_##f(float x_) { return name_(double(x_)); } \
-  template <class Float_, char (*)[__is_same(Float_, float)] = nullptr>                 \
-  inline float name_(Float_ x_) {                                                       \
-    return name_##f(x_);                                                                \
+// Defines name(double), and namef(float) and name(float), which compute in double.
+#define JITCU_FUNCTION_(name_, result_)                                 \
+  JITCU_LAZY_ double name_(double x_) { return result_; }               \
+  JITCU_LAZY_ float name_##f(float x_) { return name_(double(x_)); }    \
+  template <class Float_, char (*)[__is_same(Float_, float)] = nullptr> \
+  inline float name_(Float_ x_) {                                       \
+    return name_##f(x_);                                                \
   }
 JITCU_FUNCTION_(rsqrt, 1 / sqrt(x_))
 JITCU_FUNCTION_(rcbrt, 1 / cbrt(x_))
@@ -82,7 +80,7 @@ JITCU_FUNCTION_(cospi, jitcu_detail::sin_turns_(x_, 1))
 JITCU_FUNCTION_(erfinv, copysign(jitcu_detail::invert_erf_(fabs(x_), 1 - fabs(x_)), x_))
 JITCU_FUNCTION_(erfcinv, x_ > 1 ? -jitcu_detail::invert_erf_(x_ - 1, 2 - x_) : jitcu_detail::invert_erf_(1 - x_, x_))
 JITCU_FUNCTION_(normcdf, erfc(-x_ / jitcu_detail::root_two_) / 2)
-JITCU_FUNCTION_(normcdfinv, -jitcu_detail::root_two_* erfcinv(2 * x_))
+JITCU_FUNCTION_(normcdfinv, -erfcinv(2 * x_) * jitcu_detail::root_two_)
 
 #define JITCU_GEOMETRY_(type_, suffix_)                                                                               \
   inline type_ rhypot##suffix_(type_ x_, type_ y_) { return 1 / __builtin_hypot(x_, y_); }                            \
@@ -98,5 +96,3 @@ JITCU_GEOMETRY_(float, f)
 
 inline void sincos(float x_, float* sin_, float* cos_) { sincosf(x_, sin_, cos_); }
 inline void sincospi(float x_, float* sin_, float* cos_) { sincospif(x_, sin_, cos_); }
-
-#endif

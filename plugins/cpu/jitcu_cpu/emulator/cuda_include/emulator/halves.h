@@ -28,11 +28,11 @@ inline float fused_(double x_, double y_, double z_) {
 inline float least_(float x_, float y_) { return x_ == y_ ? float_of_(bits_of_(x_) | bits_of_(y_)) : fminf(x_, y_); }
 inline float most_(float x_, float y_) { return x_ == y_ ? float_of_(bits_of_(x_) & bits_of_(y_)) : fmaxf(x_, y_); }
 
-// Rounds up if `way_` is 1, down if it is -1, and towards zero if it is 0.
+// Rounds up if `direction_` is 1, down if it is -1, and towards zero if it is 0.
 template <class Half_>
-inline Half_ directed_(float value_, int way_) {
+inline Half_ directed_(float value_, int direction_) {
   Half_ near_ = value_;
-  const bool outwards_ = way_ && (way_ > 0) == (value_ > 0);
+  const bool outwards_ = direction_ && (direction_ > 0) == (value_ > 0);
   if (outwards_ ? fabsf(near_) < fabsf(value_) : fabsf(near_) > fabsf(value_)) near_.bits_ += outwards_ ? 1 : -1;
   return near_;
 }
@@ -57,13 +57,13 @@ struct alignas(2) JITCU_ONE_ {
   constexpr JITCU_ONE_(JITCU_PASTE_(JITCU_ONE_, _raw) raw_) : bits_(raw_.x) {}
   JITCU_ONE_(float value_) : bits_(value_ == value_ ? JITCU_PLAIN_(value_).bits_ : 0x7fff) {}
   JITCU_ONE_(double value_) : JITCU_ONE_(jitcu_detail::to_odd_(value_)) {}
-  template <class Whole_, class = decltype(Whole_() % 2), char (*)[!__is_class(Whole_)] = nullptr>
-  JITCU_ONE_(Whole_ value_) : JITCU_ONE_(double(value_)) {}
-  // From the other 16-bit float.
+  template <class Integer_, class = decltype(Integer_() % 2), char (*)[!__is_class(Integer_)] = nullptr>
+  JITCU_ONE_(Integer_ value_) : JITCU_ONE_(double(value_)) {}
+  // Converts from the other 16-bit float.
   template <class Other_, class = decltype(Other_::bits_), char (*)[!__is_same(Other_, JITCU_ONE_)] = nullptr,
             class = void>
   explicit JITCU_ONE_(Other_ value_) : JITCU_ONE_(value_.operator float()) {}
-  // Templates, so that the type stays trivially copyable.
+  // These two are templates, so that the type stays trivially copyable.
   template <class = void>
   JITCU_ONE_(const volatile JITCU_ONE_& other_) : bits_(other_.bits_) {}
   template <class = void>
@@ -74,10 +74,10 @@ struct alignas(2) JITCU_ONE_ {
   operator float() const { return jitcu_detail::bit_cast_<JITCU_PLAIN_>(bits_); }
   operator JITCU_PASTE_(JITCU_ONE_, _raw)() const { return {bits_}; }
   // Like CUDA's, these conversions saturate.
-  template <class Whole_, class = decltype(Whole_() % 2),
-            char (*)[!__is_class(Whole_) && !__is_same(Whole_, bool)] = nullptr>
-  explicit operator Whole_() const {
-    return jitcu_detail::saturate_<Whole_>(truncf(*this));
+  template <class Integer_, class = decltype(Integer_() % 2),
+            char (*)[!__is_class(Integer_) && !__is_same(Integer_, bool)] = nullptr>
+  explicit operator Integer_() const {
+    return jitcu_detail::saturate_<Integer_>(truncf(*this));
   }
 };
 
@@ -119,17 +119,17 @@ inline JITCU_ONE_ JITCU_TO_(__ushort_as_, )(unsigned short a_) { return jitcu_de
   inline JITCU_ONE_ JITCU_TO_(from_, _rz)(type_ a_) { return jitcu_detail::directed_<JITCU_ONE_>(value_, 0); } \
   inline JITCU_ONE_ JITCU_TO_(from_, _ru)(type_ a_) { return jitcu_detail::directed_<JITCU_ONE_>(value_, 1); } \
   inline JITCU_ONE_ JITCU_TO_(from_, _rd)(type_ a_) { return jitcu_detail::directed_<JITCU_ONE_>(value_, -1); }
-#define JITCU_WHOLE_(word_, type_)                                                                                \
+#define JITCU_WITH_INTEGER_(word_, type_)                                                                         \
   JITCU_ROUNDED_(__##word_##2, type_, jitcu_detail::to_odd_(a_))                                                  \
   inline type_ JITCU_TO_(__, 2##word_##_rn)(JITCU_ONE_ a_) { return jitcu_detail::saturate_<type_>(rintf(a_)); }  \
   inline type_ JITCU_TO_(__, 2##word_##_rz)(JITCU_ONE_ a_) { return jitcu_detail::saturate_<type_>(truncf(a_)); } \
   inline type_ JITCU_TO_(__, 2##word_##_ru)(JITCU_ONE_ a_) { return jitcu_detail::saturate_<type_>(ceilf(a_)); }  \
   inline type_ JITCU_TO_(__, 2##word_##_rd)(JITCU_ONE_ a_) { return jitcu_detail::saturate_<type_>(floorf(a_)); }
 JITCU_ROUNDED_(__float2, float, a_)
-JITCU_WHOLE_(short, short)
-JITCU_WHOLE_(ushort, unsigned short)
-JITCU_WHOLE_(int, int)
-JITCU_WHOLE_(uint, unsigned)
+JITCU_WITH_INTEGER_(short, short)
+JITCU_WITH_INTEGER_(ushort, unsigned short)
+JITCU_WITH_INTEGER_(int, int)
+JITCU_WITH_INTEGER_(uint, unsigned)
 
 // Each defines a function of single values, which sees them as the floats a_, b_ and c_, and one of pairs.
 #define JITCU_UNARY_(one_, two_, result_) \
@@ -153,28 +153,30 @@ JITCU_WHOLE_(uint, unsigned)
     return {one_(x_.x, y_.x, z_.x), one_(x_.y, y_.y, z_.y)};                \
   }
 
-#define JITCU_OPERATOR_(name_, sign_)                                                                 \
+#define JITCU_OPERATOR_(name_, of_pairs_, sign_)                                                      \
   JITCU_BINARY_(operator sign_, operator sign_, a_ sign_ b_)                                          \
+  JITCU_BINARY_(__h##name_, of_pairs_, a_ sign_ b_)                                                   \
   JITCU_BINARY_(__h##name_##_rn, __h##name_##2_rn, a_ sign_ b_)                                       \
   JITCU_BINARY_(__h##name_##_sat, __h##name_##2_sat, __saturatef(a_ sign_ b_))                        \
   inline JITCU_ONE_& operator sign_## = (JITCU_ONE_ & x_, JITCU_ONE_ y_) { return x_ = x_ sign_ y_; } \
   inline JITCU_TWO_& operator sign_## = (JITCU_TWO_ & x_, JITCU_TWO_ y_) { return x_ = x_ sign_ y_; }
-JITCU_OPERATOR_(add, +)
-JITCU_BINARY_(__hadd, __hadd2, a_ + b_)
-JITCU_OPERATOR_(sub, -) JITCU_BINARY_(__hsub, __hsub2, a_ - b_) JITCU_OPERATOR_(mul, *)
-    JITCU_BINARY_(__hmul, __hmul2, a_* b_) JITCU_OPERATOR_(div, /) JITCU_BINARY_(__hdiv, __h2div, a_ / b_)
-        JITCU_UNARY_(operator+, operator+, a_) JITCU_UNARY_(operator-, operator-, -a_) inline JITCU_ONE_&
-        operator++(JITCU_ONE_& x_) {
-  return x_ += JITCU_ONE_(1);
-}
+JITCU_OPERATOR_(add, __hadd2, +)
+JITCU_OPERATOR_(sub, __hsub2, -)
+JITCU_OPERATOR_(mul, __hmul2, *)
+JITCU_OPERATOR_(div, __h2div, /)
+JITCU_UNARY_(operator+, operator+, a_)
+JITCU_UNARY_(operator-, operator-, -a_)
+inline JITCU_ONE_& operator++(JITCU_ONE_& x_) { return x_ += JITCU_ONE_(1); }
 inline JITCU_ONE_& operator--(JITCU_ONE_& x_) { return x_ -= JITCU_ONE_(1); }
 inline JITCU_ONE_ operator++(JITCU_ONE_& x_, int) {
   const JITCU_ONE_ old_ = x_;
-  return ++x_, old_;
+  ++x_;
+  return old_;
 }
 inline JITCU_ONE_ operator--(JITCU_ONE_& x_, int) {
   const JITCU_ONE_ old_ = x_;
-  return --x_, old_;
+  --x_;
+  return old_;
 }
 
 JITCU_FUSED_(__hfma, __hfma2, a_)
@@ -190,13 +192,21 @@ JITCU_UNARY_(hrcp, h2rcp, 1 / a_)
 #define JITCU_LIKE_FLOAT_(name_) JITCU_UNARY_(h##name_, h2##name_, name_##f(a_))
 JITCU_LIKE_FLOAT_(sqrt)
 JITCU_LIKE_FLOAT_(rsqrt)
-JITCU_LIKE_FLOAT_(sin) JITCU_LIKE_FLOAT_(cos) JITCU_LIKE_FLOAT_(exp) JITCU_LIKE_FLOAT_(exp2) JITCU_LIKE_FLOAT_(exp10)
-    JITCU_LIKE_FLOAT_(tanh) JITCU_LIKE_FLOAT_(log) JITCU_LIKE_FLOAT_(log2) JITCU_LIKE_FLOAT_(log10)
-        JITCU_LIKE_FLOAT_(ceil) JITCU_LIKE_FLOAT_(floor) JITCU_LIKE_FLOAT_(trunc) JITCU_LIKE_FLOAT_(rint)
+JITCU_LIKE_FLOAT_(sin)
+JITCU_LIKE_FLOAT_(cos)
+JITCU_LIKE_FLOAT_(exp)
+JITCU_LIKE_FLOAT_(exp2)
+JITCU_LIKE_FLOAT_(exp10)
+JITCU_LIKE_FLOAT_(tanh)
+JITCU_LIKE_FLOAT_(log)
+JITCU_LIKE_FLOAT_(log2)
+JITCU_LIKE_FLOAT_(log10)
+JITCU_LIKE_FLOAT_(ceil)
+JITCU_LIKE_FLOAT_(floor)
+JITCU_LIKE_FLOAT_(trunc)
+JITCU_LIKE_FLOAT_(rint)
 
-            inline bool __hisnan(JITCU_ONE_ x_) {
-  return __builtin_isnan(float(x_));
-}
+inline bool __hisnan(JITCU_ONE_ x_) { return __builtin_isnan(float(x_)); }
 inline JITCU_TWO_ __hisnan2(JITCU_TWO_ x_) { return {float(__hisnan(x_.x)), float(__hisnan(x_.y))}; }
 inline int __hisinf(JITCU_ONE_ x_) { return __builtin_isinf_sign(float(x_)); }
 
@@ -222,9 +232,13 @@ inline int __hisinf(JITCU_ONE_ x_) { return __builtin_isinf_sign(float(x_)); }
   inline bool operator sign_(JITCU_TWO_ x_, JITCU_TWO_ y_) { return x_.x sign_ y_.x && x_.y sign_ y_.y; }
 JITCU_COMPARISON_(eq, ==)
 JITCU_COMPARISON_(ne, !=)
-JITCU_COMPARISON_(lt, <) JITCU_COMPARISON_(le, <=) JITCU_COMPARISON_(gt, >) JITCU_COMPARISON_(ge, >=)
+JITCU_COMPARISON_(lt, <)
+JITCU_COMPARISON_(le, <=)
+JITCU_COMPARISON_(gt, >)
+JITCU_COMPARISON_(ge, >=)
 
-    JITCU_ATOMIC_(atomicAdd, JITCU_ONE_, old_ + value_) JITCU_ATOMIC_(atomicAdd, JITCU_TWO_, old_ + value_)
+JITCU_ATOMIC_(atomicAdd, JITCU_ONE_, old_ + value_)
+JITCU_ATOMIC_(atomicAdd, JITCU_TWO_, old_ + value_)
 
 #undef JITCU_ONE_
 #undef JITCU_TWO_

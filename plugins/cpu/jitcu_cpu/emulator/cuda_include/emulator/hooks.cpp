@@ -1,5 +1,5 @@
-// What an instrumented build calls. The compilers' sanitizers only place the calls: none of their
-// runtimes is linked. A unit of its own, since it must not be instrumented itself.
+// The functions that an instrumented build calls. The compilers' sanitizers only place the calls: none
+// of their runtimes is linked. This is a unit of its own, since it must not be instrumented itself.
 #include <emulator/contract.h>
 
 namespace jitcu_detail {
@@ -13,7 +13,7 @@ static inline void check(const void* at, Size_ size, bool is_write) {
 #endif
 }
 
-#ifdef JITCU_LOCKSTEP_
+#if JITCU_LOCKSTEP_
 #define STEP(is_access, read) \
   if (runtime_) runtime_->step_(__builtin_frame_address(1), __builtin_return_address(0), is_access, read)
 #else
@@ -37,10 +37,14 @@ void __sanitizer_cov_trace_pc() { STEP(false, nullptr); }
   }
 ACCESSES(, 1)
 ACCESSES(, 2)
-ACCESSES(, 4) ACCESSES(, 8) ACCESSES(, 16) ACCESSES(unaligned_, 2) ACCESSES(unaligned_, 4) ACCESSES(unaligned_, 8)
-    ACCESSES(unaligned_, 16) void __tsan_read_range(void* at, Size_ size) {
-  check(at, size, false);
-}
+ACCESSES(, 4)
+ACCESSES(, 8)
+ACCESSES(, 16)
+ACCESSES(unaligned_, 2)
+ACCESSES(unaligned_, 4)
+ACCESSES(unaligned_, 8)
+ACCESSES(unaligned_, 16)
+void __tsan_read_range(void* at, Size_ size) { check(at, size, false); }
 void __tsan_write_range(void* at, Size_ size) { check(at, size, true); }
 void __tsan_vptr_read(void**) {}
 void __tsan_vptr_update(void**, void*) {}
@@ -48,19 +52,25 @@ void __tsan_init() {}
 void __tsan_atomic_signal_fence(int) {}
 char __tsan_atomic8_load(const char* guard, int) { return __atomic_load_n(guard, __ATOMIC_ACQUIRE); }
 
-// Sources reach these through the linker's --wrap, and newer compilers by the second name.
-void* __real_memmove(void*, const void*, Size_);
-void* __real_memset(void*, int, Size_);
-#define MEMORY(prefix)                                                                                     \
-  void* prefix##memmove(void* to, const void* from, Size_ size) {                                          \
-    return check(from, size, false), check(to, size, true), __real_memmove(to, from, size);                \
-  }                                                                                                        \
-  void* prefix##memcpy(void* to, const void* from, Size_ size) { return prefix##memmove(to, from, size); } \
-  void* prefix##memset(void* to, int byte, Size_ size) { return check(to, size, true), __real_memset(to, byte, size); }
+// Newer compilers call these in place of libc's. In a debug build they lead to the checked ones below.
+void* __tsan_memcpy(void* to, const void* from, Size_ size) { return __builtin_memcpy(to, from, size); }
+void* __tsan_memmove(void* to, const void* from, Size_ size) { return __builtin_memmove(to, from, size); }
+void* __tsan_memset(void* to, int byte, Size_ size) { return __builtin_memset(to, byte, size); }
 
 #ifdef JITCU_EMULATED_DEBUG_
-MEMORY(__wrap_)
-MEMORY(__tsan_)
+// The linker's --wrap sends a source's calls here.
+void* __real_memmove(void*, const void*, Size_);
+void* __real_memset(void*, int, Size_);
+void* __wrap_memmove(void* to, const void* from, Size_ size) {
+  check(from, size, false);
+  check(to, size, true);
+  return __real_memmove(to, from, size);
+}
+void* __wrap_memcpy(void* to, const void* from, Size_ size) { return __wrap_memmove(to, from, size); }
+void* __wrap_memset(void* to, int byte, Size_ size) {
+  check(to, size, true);
+  return __real_memset(to, byte, size);
+}
 
 void* __real_malloc(Size_);
 void __real_free(void*);
@@ -74,7 +84,7 @@ void __wrap_free(void* start) {
   __real_free(start);
 }
 
-// What C++ leaves undefined, and where a GPU and a CPU really differ. Each record opens with its place.
+// Undefined behaviour on which a GPU and a CPU really differ. UBSan's data starts with a file and line.
 #define UNDEFINED(name, text) \
   void __ubsan_handle_##name(const Site_* site) { runtime_->fail_(*site, text); }
 UNDEFINED(type_mismatch_v1, "a misaligned access, which a GPU refuses.")
@@ -85,10 +95,6 @@ UNDEFINED(shift_out_of_bounds,
 UNDEFINED(float_cast_overflow,
           "a float that is NaN or out of range is cast to an integer. A GPU saturates, "
           "and a CPU may not: use __float2int_rz or its kin.")
-#else
-void* __tsan_memcpy(void* to, const void* from, Size_ size) { return __builtin_memcpy(to, from, size); }
-void* __tsan_memmove(void* to, const void* from, Size_ size) { return __builtin_memmove(to, from, size); }
-void* __tsan_memset(void* to, int byte, Size_ size) { return __builtin_memset(to, byte, size); }
 #endif
 }
 

@@ -1,9 +1,8 @@
 // Comes before the sources of load_kernels on the CPU: what a CUDA compiler has built in.
 // rewrite.py deals with what no macro can: __global__, __shared__, __launch_bounds__, asm and more.
-#ifndef JITCU_EMULATOR_PRELUDE_H
-#define JITCU_EMULATOR_PRELUDE_H
+#pragma once
 
-// Headers can tell this mode by it. Inline PTX, __CUDACC_RTC__ and CUDA's own headers are absent.
+// Sources test this to learn that they run on the CPU. Inline PTX, __CUDACC_RTC__ and CUDA's headers are absent.
 #define JITCU_EMULATED 1
 
 // libstdc++'s special functions, which device code lacks, would take a third of a small build.
@@ -22,6 +21,7 @@
 #define CUDA_VERSION 13000
 #define CUDART_VERSION 13000
 
+// These three stay in the text for rewrite.py, and are macros so that #ifdef finds them.
 #define __global__ __global__
 #define __shared__ __shared__
 #define __launch_bounds__ __launch_bounds__
@@ -38,31 +38,29 @@
 #define __builtin_assume(condition_) ((void)0)
 #endif
 
-// Under <string.h>, a global could not be called index.
+// Makes a function a template: it is compiled only if it is called, and a C library's own wins over it.
+#define JITCU_LAZY_ template <class = void> inline
+
+// <string.h> is not included, since it would take the name `index` from the user.
 extern "C++" {
-template <class = void>
-inline void* memcpy(void* to_, const void* from_, size_t size_) {
-  return __builtin_memcpy(to_, from_, size_);
-}
-template <class = void>
-inline void* memset(void* to_, int byte_, size_t size_) {
-  return __builtin_memset(to_, byte_, size_);
-}
+JITCU_LAZY_ void* memcpy(void* to_, const void* from_, size_t size_) { return __builtin_memcpy(to_, from_, size_); }
+JITCU_LAZY_ void* memset(void* to_, int byte_, size_t size_) { return __builtin_memset(to_, byte_, size_); }
 }
 
 #include <emulator/vectors.h>
 
-// Static, and their addresses never leave: so the compiler can keep them in registers.
+// These are static and their addresses never escape, so the compiler can keep them in registers.
 static thread_local uint3 threadIdx, blockIdx;
 static thread_local dim3 blockDim, gridDim;
 constexpr int warpSize = 32;
 
+// A last parameter that defaults to the caller's file and line, for error messages.
 #define JITCU_HERE_ ::jitcu_detail::Site_ site_ = ::jitcu_detail::here_()
 
 namespace jitcu_detail {
 
 extern const Runtime_* runtime_;
-static thread_local bool in_loop_;  // the plain one of entry.h, which ends when this is cleared
+static thread_local bool in_loop_;  // the loop of run_blocks_ in entry.h ends when this is cleared
 static thread_local unsigned polls_;
 static thread_local Size_ shared_used_;
 
@@ -119,5 +117,3 @@ inline void cudaTriggerProgrammaticLaunchCompletion() {}
 #include <emulator/bits.h>
 #include <emulator/functions.h>
 #include <emulator/sync.h>
-
-#endif

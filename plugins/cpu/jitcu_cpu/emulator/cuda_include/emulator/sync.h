@@ -1,6 +1,5 @@
 // Barriers, and the operations of a warp. Part of prelude.h.
-#ifndef JITCU_EMULATOR_SYNC_H
-#define JITCU_EMULATOR_SYNC_H
+#pragma once
 
 inline void __syncthreads(JITCU_HERE_) { jitcu_detail::runtime_->barrier_(site_, false); }
 inline int __syncthreads_count(int vote_, JITCU_HERE_) { return jitcu_detail::runtime_->barrier_(site_, vote_); }
@@ -38,7 +37,7 @@ inline void __syncwarp(unsigned mask_ = ~0u, JITCU_HERE_) {
   jitcu_detail::exchange_(site_, jitcu_detail::Exchange_::sync_, mask_);
 }
 
-// A source that names it is run in lockstep.
+// A source that names this function is run in lockstep.
 inline unsigned __activemask() { return jitcu_detail::runtime_->active_lanes_(); }
 
 // As in PTX's shfl.sync, only the operand's low five bits count. A lane whose source is past the
@@ -81,7 +80,10 @@ inline unsigned __match_all_sync(unsigned mask_, Value_ value_, int* all_, JITCU
   }
 JITCU_REDUCE_(add, int)
 JITCU_REDUCE_(add, unsigned)
-JITCU_REDUCE_(min, int) JITCU_REDUCE_(min, unsigned) JITCU_REDUCE_(max, int) JITCU_REDUCE_(max, unsigned)
-    JITCU_REDUCE_(and, unsigned) JITCU_REDUCE_(or, unsigned) JITCU_REDUCE_(xor, unsigned)
-
-#endif
+JITCU_REDUCE_(min, int)
+JITCU_REDUCE_(min, unsigned)
+JITCU_REDUCE_(max, int)
+JITCU_REDUCE_(max, unsigned)
+JITCU_REDUCE_(and, unsigned)
+JITCU_REDUCE_(or, unsigned)
+JITCU_REDUCE_(xor, unsigned)

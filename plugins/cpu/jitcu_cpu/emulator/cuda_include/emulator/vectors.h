@@ -1,6 +1,5 @@
 // CUDA's vector types, with its alignments. Part of prelude.h.
-#ifndef JITCU_EMULATOR_VECTORS_H
-#define JITCU_EMULATOR_VECTORS_H
+#pragma once
 
 #define JITCU_VECTOR4_(name_, type_, align_) \
   struct alignas(align_) name_ {             \
@@ -37,5 +36,3 @@ struct dim3 {
   constexpr dim3(uint3 of_) : x(of_.x), y(of_.y), z(of_.z) {}
   constexpr operator uint3() const { return {x, y, z}; }
 };
-
-#endif
