@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import jitcu_core as core
 
-JITCU_INTERFACE = 1
+JITCU_INTERFACE = 1  # the version of jitcu's plugin interface that this was written for
 
 
 class CBackend(core.Backend):
@@ -26,7 +27,8 @@ class CcToolchain(core.Toolchain):
 
     def find(self, settings: Mapping[str, Any]) -> core.Compiler:
         name = os.environ.get("CC") or "cc"
-        if not (found := core.find_programs(name)):
+        found = core.find_programs(name)
+        if not found:
             raise core.ToolchainNotFoundError(f"{name} was not found. Install gcc, or set CC.")
         return core.Compiler((found[0],), "CC or PATH", identity=core.program_identity(found))
 
@@ -34,23 +36,30 @@ class CcToolchain(core.Toolchain):
         return core.inspect_driver(compiler.command)
 
     def plan(self, job: core.Job) -> core.Plan:
+        compiles = [_compile_step(job, unit) for unit in job.units]
         objects = [unit.with_suffix(".o") for unit in job.units]
-        options = job.options
-        flags = ["-fPIC", f"-O{options.opt_level}", *(f"-I{path}" for path in job.include_paths)]
-        flags += ["-g"] * options.debug + ["-ffast-math"] * options.fast_math
-        flags += [] if options.enable_assertions else ["-DNDEBUG"]
-        flags += ["-Xpreprocessor", "-v"]  # lists the folders searched, which the cache watches
-        # With gcc's unique symbols, a C++ template's static would outlive an edit.
-        flags += ["-fno-gnu-unique"] * job.probe.version.startswith("gcc")
+        link = core.driver_link_step(job.compiler.command, job, objects)
+        return core.Plan([compiles, [link]])  # the compiles run in parallel, and then the link
 
-        compiles = []
-        for unit, output in zip(job.units, objects, strict=True):
-            standard = "-std=gnu11" if unit.suffix == ".c" else f"-std=c++{options.cxx_standard}"
-            depfile = unit.with_suffix(".d")
-            command = [*job.compiler.command, standard, *flags, *job.cflags]
-            command += ["-MD", "-MF", str(depfile), "-c", str(unit), "-o", str(output)]
-            compiles.append(core.Step(tuple(command), depfile, unit=unit))
-        return core.Plan([compiles, [core.driver_link_step(job.compiler.command, job, objects)]])
+
+def _compile_step(job: core.Job, unit: Path) -> core.Step:
+    options = job.options
+    standard = "-std=gnu11" if unit.suffix == ".c" else f"-std=c++{options.cxx_standard}"
+    command = [*job.compiler.command, standard, "-fPIC", f"-O{options.opt_level}"]
+    command += [f"-I{path}" for path in job.include_paths]
+    if options.debug:
+        command.append("-g")
+    if options.fast_math:
+        command.append("-ffast-math")
+    if not options.enable_assertions:
+        command.append("-DNDEBUG")
+    if job.probe.version.startswith("gcc"):
+        command.append("-fno-gnu-unique")  # else a C++ template's static would outlive an edit
+    # The cache watches the headers that the depfile names, and the folders that -v lists.
+    depfile = unit.with_suffix(".d")
+    command += [*job.cflags, "-MD", "-MF", str(depfile), "-Xpreprocessor", "-v"]
+    command += ["-c", str(unit), "-o", str(unit.with_suffix(".o"))]
+    return core.Step(tuple(command), depfile, unit=unit)
 
 
 class Zlib(core.ExternalLib):

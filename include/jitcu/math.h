@@ -80,7 +80,7 @@ template <class Function_, class Value_>
 JITCU_MATH_ Value_ apply_(const Value_& value_) {
   if constexpr (is_same_<Value_, float> || is_same_<Value_, double>) {
     return Function_::of_(value_);
-  } else if constexpr (has_y_<Value_>) {  // f16x2 instructions would be two on the GPU as well
+  } else if constexpr (has_y_<Value_>) {  // the GPU runs an f16x2 instruction as two anyway
     Value_ result_ = value_;
     result_.x = apply_<Function_>(value_.x);
     result_.y = apply_<Function_>(value_.y);

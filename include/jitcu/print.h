@@ -26,7 +26,7 @@ JITCU_DETECT_(has_print_, print(*some_<Type_>))
 template <class Type_> constexpr bool is_pointer_ = false;
 template <class Type_> constexpr bool is_pointer_<Type_*> = true;
 
-// Padded_ is for the columns of a table. By reference, as a copy of CuTe's subbyte_reference crashes.
+// Prints one item, padded if it is in a table. It takes a reference: copying CuTe's subbyte_reference crashes.
 template <bool Padded_, class Value_>
 JITCU_HOST_DEVICE void item_(const Value_& value_) {
   if constexpr (is_same_<Value_, bool>) {
@@ -51,7 +51,7 @@ JITCU_HOST_DEVICE void item_(const Value_& value_) {
     else printf(Padded_ ? " %10.5g" : sizeof(Value_) > 4 ? "%.16g" : "%.7g", double(value_));
   } else if constexpr (is_proxy_<Value_>) {  // for an item of fewer than 8 bits
     item_<Padded_>(value_.get());
-  } else if constexpr (has_float_<Value_> && !__is_empty(Value_)) {  // half and its kin
+  } else if constexpr (has_float_<Value_> && !__is_empty(Value_)) {  // half and similar types
     item_<Padded_>(static_cast<float>(value_));
   } else if constexpr (has_print_<Value_>) {  // CuTe's layouts, tuples and static integers
     if constexpr (Padded_) printf(" ");

@@ -5,7 +5,7 @@
 
 #include <jitcu/detail/trace_platform.h>
 #ifndef __CUDACC_RTC__
-#include <jitcu/utils.h>  // its users count on this
+#include <jitcu/utils.h>  // programs for the original jitcu rely on getting this here
 #endif
 
 namespace jc::profiler {
@@ -30,8 +30,8 @@ struct ProfilerContext {
 namespace jitcu_detail::trace_ {
 
 // From its low end, an event's word holds a type (2 bits), an id (10), the block and group (20) and
-// the timer's low half. After a pause so long that this half came round, the type is 3, and the 20
-// bits hold the real type and the count of whole rounds.
+// the timer's low half. After a pause so long that this half wrapped, the type is 3, and the 20
+// bits hold the real type and the number of wraps.
 JITCU_TRACE_INLINE_ uint64_t event_word_(uint32_t base_, uint32_t id_, uint32_t type_, uint64_t previous_,
                                          uint64_t now_) {
   const auto rounds_ = previous_ ? uint32_t((now_ - previous_) >> 32) : 0;
@@ -51,7 +51,7 @@ JITCU_TRACE_INLINE_ void write_event_(jc::profiler::ProfilerContext& context_, u
 
 namespace jc::profiler {
 
-// Of each group's threads, one passes true.
+// Exactly one thread of each group must pass true for `writes_`.
 JITCU_TRACE_INLINE_ ProfilerContext context_init(const ProfilerHostParams& params_, uint32_t group_, uint32_t groups_,
                                                  bool writes_) {
   using On_ = ::jitcu_detail::trace_::Platform_;

@@ -57,7 +57,7 @@ class Tracer {
     return rings_;
   }
 #else
-  // As many records as the session keeps of a track.
+  // A ring on the heap, with as many records as the session keeps for one track.
   struct Heap_ {
     uint32_t size_ = 1;
     jitcu_detail::trace_::Record_* records_ = nullptr;

@@ -99,7 +99,7 @@ struct Param_<jc::View<Type_, Rank_>&> : Param_<jc::View<Type_, Rank_>> {};
 template <class Type_, int Rank_>
 struct Param_<const jc::View<Type_, Rank_>&> : Param_<jc::View<Type_, Rank_>> {};
 
-// Types the stand-in that a name resolves to when the source does not declare it.
+// The parameter of the stand-in function to which a name resolves if the source does not declare it.
 struct Absent_ {};
 
 }  // namespace jitcu_detail

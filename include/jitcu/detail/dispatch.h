@@ -1,4 +1,4 @@
-// From a Tensor's dtype to a C++ type. Part of parallel.h.
+// Maps a Tensor's dtype to a C++ type. Part of parallel.h.
 #ifndef JITCU_DETAIL_DISPATCH_H
 #define JITCU_DETAIL_DISPATCH_H
 

@@ -81,7 +81,7 @@ struct Picker_ {
 template <class Type_>
 Type_ some_();
 
-// Guard_ is the backend's: enter_ runs before the function, and leave_ after it even if it threw.
+// The backend supplies Guard_. Its enter_ runs before the function, and leave_ after it even if it threw.
 struct NoGuard_ {
   bool enter_(jitcu_call*) { return true; }
   void leave_(jitcu_call*) {}

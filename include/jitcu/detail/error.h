@@ -26,7 +26,7 @@ template <class... Parts_>
 
 #else
 
-// libstdc++ keeps these apart; <stdexcept> would treble the time of a small build.
+// libstdc++ has these in small headers; <stdexcept> would treble the time of a small build.
 #if __has_include(<bits/exception.h>) && !__has_include(<__config>)
 #include <bits/exception.h>
 #endif
@@ -59,7 +59,7 @@ struct Format_ {
   Format_<Letters_..., More_...> operator+(Format_<More_...>) const;
 };
 
-// A part as printf takes it.
+// One part of a message: its value, and its printf format.
 template <class Value_, char... Letters_>
 struct Piece_ {
   using format_ = Format_<'%', Letters_...>;
@@ -100,7 +100,7 @@ auto other_piece_(const Part_& part_, int) -> decltype(void(jitcu_name_(part_)),
 }
 template <class Part_>
 auto other_piece_(const Part_& part_, long) {
-  if constexpr (__is_class(Part_)) return piece_(float(part_));  // half and its kin
+  if constexpr (__is_class(Part_)) return piece_(float(part_));  // half and similar types
   else if constexpr (__is_enum(Part_)) return Integer_{static_cast<long long>(part_)};
   else if constexpr (Part_(1) / Part_(2) != 0) return piece_(double(part_));
   else return Integer_{static_cast<long long>(part_)};

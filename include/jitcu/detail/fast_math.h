@@ -30,8 +30,8 @@ __device__ __forceinline__ float fast_tanh_(float value_) { return ::tanhf(value
 
 #include <jitcu/detail/host_half.h>  // for bits_of_, float_of_ and pick_
 
-// They have no calls or branches, so that loops over them vectorise. Edge values come out as from
-// the GPU's instructions, and are told by their bits, so that they also do under fast math.
+// These have no calls or branches, so that loops over them vectorise. Zero, infinity and NaN give the
+// same results as on the GPU. They are recognised by their bits, which also works under fast math.
 namespace jitcu_detail::helpers_ {
 
 #define JITCU_HOST_MATH_ __attribute__((__always_inline__)) inline

@@ -1,4 +1,4 @@
-// Half and BFloat16 in plain C++. Part of half.h, and under the CPU's CUDA types.
+// Half and BFloat16 in plain C++. half.h offers them, and the emulator's CUDA types build on them.
 #ifndef JITCU_DETAIL_HOST_HALF_H
 #define JITCU_DETAIL_HOST_HALF_H
 
@@ -28,7 +28,7 @@ inline uint32_t pick_(bool first_, uint32_t this_, uint32_t that_) {
 
 }  // namespace jitcu_detail
 
-// The dispatcher knows them by name and drops "jc::", so there they would pass for a user's Half.
+// Not in jc: the dispatcher drops "jc::" from type names, and would confuse these with a user's Half.
 namespace jitcu {
 
 struct Half {

@@ -1,4 +1,4 @@
-// Tells kinds of value apart by what they offer, so that no library's header is needed.
+// Type traits that go by a type's members, so that no library's header is needed.
 #ifndef JITCU_DETAIL_KINDS_H
 #define JITCU_DETAIL_KINDS_H
 

@@ -40,10 +40,10 @@ inline bool is_forked_() {
   }();
   return forked_;
 }
-// At load, so that the handler is in place before any later fork.
+// This runs at load, so that the handler is in place before any later fork.
 inline const bool forked_at_load_ = is_forked_();
 
-// Found through torch's own library, so it is torch's OpenMP runtime whichever compiler built this.
+// These are looked up through torch's library, so they are of its OpenMP runtime whatever built this.
 // LLVM's and Intel's runtimes offer GNU's entry point too.
 struct Torch_ {
   int (*thread_count_)();
@@ -97,7 +97,7 @@ class Loop_ {
     parts_ = count_ / grain_ < threads_ ? count_ / grain_ : threads_;
     if (parts_ < 2) return range_(body_, 0, count_);
 
-    // Always the whole team, as torch does: GNU's runtime ends the threads that a region leaves out.
+    // Use the whole team, as torch does: GNU's runtime ends the threads that a region leaves out.
     if (has_team_) torch_->parallel_(as_member_, this, 0, 0);
     else on_new_threads_({this, 0, parts_});
     if (failed_) raise_("%s", message_);
@@ -106,7 +106,7 @@ class Loop_ {
  private:
   struct Share_ {
     Loop_* loop_;
-    int64_t first_, end_;  // parts
+    int64_t first_, end_;  // a range of parts
   };
 
   static void as_member_(void* pointer_) {

@@ -5,7 +5,7 @@
 
 #include <stdint.h>
 
-// On when it is defined as nothing, or as any number but 0.
+// Tracing is on if JC_ENABLE_PROFILER is defined as nothing, or as any number but 0.
 #if defined(JC_ENABLE_PROFILER) && (0 - JC_ENABLE_PROFILER - 1) != -1
 #define JITCU_TRACING_ 1
 #else
@@ -46,7 +46,7 @@ struct Grid_ {
 #endif
   }
 
-  // What is there, having stored the value if that was 0. A cached copy is 0 or final.
+  // Stores the value if the word is 0, and returns the old word. It changes only once, so a plain read is safe.
   static JITCU_TRACE_INLINE_ uint64_t settle_(uint64_t* at_, uint64_t value_) {
     unsigned long long seen_ = *at_;
     if (seen_) return seen_;

@@ -27,9 +27,9 @@ enum : uint64_t { buffer_magic_ = 0x316372746374696a };  // "jitctrc1"
 enum : uint32_t { name_bits_ = 12, name_count_ = 1 << name_bits_, text_bytes_ = 1 << 18 };
 enum Mark_ : uint64_t { enter_, exit_, instant_ };
 
-// With the name's whole address and the whole clock, nothing is looked up and nothing wraps.
+// A record holds the name's full address and the full clock, so nothing is looked up and nothing wraps.
 struct alignas(16) Record_ {
-  uint64_t what_;  // the name's address, or once flushed its index, over a Mark_ in two bits
+  uint64_t what_;  // the name's address (its index once flushed), then a Mark_ in the low two bits
   uint64_t when_;
 };
 struct Name_ {
@@ -64,8 +64,8 @@ class Ring_ {
     if (writes_) *first_ = anchor_();
   }
 
-  // Every lane counts, so that no branch is needed. Shifted, a literal's address is worked out ahead
-  // of the clock; left as it is, it would be loaded after it, and the warp would wait.
+  // Every lane counts, so that no branch is needed. The shift makes the compiler compute the name's
+  // address before it reads the clock. Otherwise it would load it afterwards, and the warp would wait.
   JITCU_TRACE_INLINE_ void record_(Mark_ mark_, const char* name_) {
     On_::stamp_(writes_, records_, count_++ & mask_, uint64_t(name_) << 2 | mark_);
   }
@@ -127,7 +127,7 @@ class Ring_ {
  private:
   static JITCU_TRACE_INLINE_ Anchor_ anchor_() { return {On_::clock_(), On_::nanoseconds_()}; }
 
-  // The name's index, or name_count_ if the table is full. Whoever comes first copies the text,
+  // Returns the name's index, or name_count_ if the table is full. Whoever comes first copies the text,
   // and no one waits for that.
   static JITCU_TRACE_INLINE_ uint32_t intern_(const char* name_, jc::TraceBuffer* into_, Name_* names_, char* text_) {
     const uint64_t key_ = On_::key_(name_);

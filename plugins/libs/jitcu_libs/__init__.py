@@ -1,4 +1,4 @@
-"""The external libraries that jitcu knows without further plugins."""
+"""The libs plugin finds cuBLAS, CUTLASS, NCCL, NVSHMEM and OpenMP for builds that ask for them."""
 
 from jitcu_core import ExternalLib, hookimpl
 from jitcu_libs.libraries import Cublas, Cutlass, Nccl, Nvshmem, OpenMp

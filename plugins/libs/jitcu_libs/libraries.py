@@ -1,4 +1,4 @@
-"""Where each library lies, and what it needs."""
+"""Says where to look for each library, and which flags it needs."""
 
 import dataclasses
 import os
@@ -20,8 +20,8 @@ class _CudaLibrary(ExternalLib):
         found = super().examine(root)
         if isinstance(found, str):
             return found
-        # A folder that it shares with some CUDA runtime must come after nvcc's own headers, which
-        # belong to that nvcc alone. The CUDA 13 wheels all unpack into one such folder.
+        # A folder that also holds a CUDA runtime's headers must be searched after nvcc's own, as
+        # the two versions may differ. The CUDA 13 wheels all unpack into one such folder.
         shared = [path for path in found.include_paths if os.path.exists(f"{path}/cuda_runtime.h")]
         return dataclasses.replace(
             found,
@@ -39,7 +39,7 @@ class Nvshmem(_CudaLibrary):
     folders = ("/usr/local/nvshmem", "/opt/nvshmem", *_PREFIXES)
     include_dirs = (*_CudaLibrary.include_dirs, "include/nvshmem_*")
     lib_dirs = (*_CudaLibrary.lib_dirs, "lib/*-linux-gnu/nvshmem/*")
-    # Without it the link succeeds too, but kernels see a state that nothing initialises.
+    # Without -rdc the link still succeeds, but kernels see NVSHMEM's state uninitialised.
     settings = MappingProxyType({"extra_cuda_cflags": ("-rdc=true",)})
     install_hint = "Install it with `pip install nvidia-nvshmem-cu13` (-cu12 for CUDA 12)."
 
