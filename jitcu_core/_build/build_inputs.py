@@ -7,17 +7,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from jitcu_core._cache import (
-    FILE,
-    PROGRAM,
-    SHARED_OBJECT,
-    Snapshot,
+from jitcu_core._build.hidden_inputs import (
     behind_scripts,
     embedded_files,
     library_paths,
     named_files,
     with_response_files,
 )
+from jitcu_core._cache import FILE, PROGRAM, SHARED_OBJECT, Snapshot
 from jitcu_core._codegen import line_file_names
 from jitcu_core._interface import Job, read_depfile, read_link_trace
 from jitcu_core._process import Outcome

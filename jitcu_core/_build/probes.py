@@ -3,7 +3,8 @@
 import os
 import re
 
-from jitcu_core._cache import behind_scripts, settled_stamp
+from jitcu_core._build.hidden_inputs import behind_scripts
+from jitcu_core._cache import settled_stamp
 from jitcu_core._interface import Probe
 from jitcu_core._request import Request
 from jitcu_core._system import stamp_files

@@ -2,13 +2,6 @@
 
 from jitcu_core._cache.entry import Entry
 from jitcu_core._cache.eviction import account_for, folder_size, list_slots, prune, usage
-from jitcu_core._cache.hidden_inputs import (
-    behind_scripts,
-    embedded_files,
-    library_paths,
-    named_files,
-    with_response_files,
-)
 from jitcu_core._cache.manifest import (
     FILE,
     PROGRAM,

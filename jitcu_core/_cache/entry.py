@@ -38,27 +38,16 @@ class Entry:
         if header not in (_header(body), _header(body, _OLDER_FORMAT)):
             return None
         data = json.loads(body)
-        return cls(
-            folder,
-            data["file_name"],
-            data["file_stamp"],
-            Record.from_json(data["record"]),
-            Inputs.from_json(data["inputs"]),
-            data["key_inputs"],
-            *data.get("code", ()),
-        )
+        data |= {
+            "record": Record.from_json(data["record"]),
+            "inputs": Inputs.from_json(data["inputs"]),
+        }
+        return cls(folder, **data)
 
     def write(self, partial: str = "") -> None:
-        body = json.dumps(
-            {
-                "key_inputs": self.key_inputs,
-                "code": [self.code_stamp, self.code_digest],
-                "file_name": self.file_name,
-                "file_stamp": self.file_stamp,
-                "record": self.record.to_json(),
-                "inputs": self.inputs.to_json(),
-            }
-        ).encode()
+        data = vars(self) | {"record": self.record.to_json(), "inputs": self.inputs.to_json()}
+        del data["folder"]
+        body = json.dumps(data).encode()
         write_atomically(f"{self.folder}/{MANIFEST}", _header(body) + b"\n" + body, partial)
 
     def is_whole(self) -> bool:

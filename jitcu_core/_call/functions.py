@@ -33,9 +33,7 @@ def bind_function(
     library: MappedLibrary, index: int, backend: Backend, strict: bool, release_gil: bool
 ) -> _native.Function:
     record = library.entry.record
-    called, signature = _resolve(
-        library.opened.handle, record.exports[index], backend, record.trust_specs
-    )
+    called, signature = _resolve(library.opened, record.exports[index], backend, record.trust_specs)
     return _native.Function(
         runtime_of(backend),
         signature,

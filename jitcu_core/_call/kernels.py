@@ -60,7 +60,7 @@ class KernelSignature(Signature):
 def bind_kernel(
     library: MappedLibrary, index: int, backend: Backend, strict: bool, release_gil: bool
 ) -> _native.Kernel:
-    export, native = library.entry.record.exports[index], library.opened.kernels[index]
+    export, native = library.entry.record.exports[index], library.opened[index]
     if native is None:
         raise TypeError(
             f"{export.name}() cannot be bound: it is overloaded, an #if leaves it out, or "

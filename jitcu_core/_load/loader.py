@@ -8,7 +8,7 @@ from jitcu_core._build import build_error
 from jitcu_core._cache import Entry, Record
 from jitcu_core._interface import Backend, Binary
 from jitcu_core._load.kinds import kind_of
-from jitcu_core._request import LoadKind, Opened
+from jitcu_core._request import LoadKind
 from jitcu_core._system import demangle
 from jitcu_core.errors import JitcuError
 
@@ -18,7 +18,7 @@ class MappedLibrary(NamedTuple):
 
     entry: Entry
     kind: LoadKind
-    opened: Opened
+    opened: Any  # what the kind's `open` returned
     bound: dict[tuple[bool, bool], Any]  # its callables, by (strict, release_gil)
 
 
@@ -46,7 +46,7 @@ def map_entry(
         )
     )
     try:
-        opened = kind.open(path, record, backend, shared)
+        opened = kind.open(entry, backend, shared)
     except OSError as error:
         if error.errno:  # the dynamic loader's errors have none
             raise

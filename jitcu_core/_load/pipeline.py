@@ -114,7 +114,7 @@ def load_helper(name: str, sources: object, *, shared: bool = False, **arguments
     request = prepare(name, sources, functions={}, use_environment=False, **arguments)
     library = _find_or_build(request, _Task(Reporter(name, quiet=True), shared=shared)).library
     assert library
-    return library.opened.handle
+    return int(library.opened)
 
 
 @contextlib.contextmanager

@@ -3,7 +3,6 @@
 from jitcu_core._request.request import (
     ExternalLibs,
     LoadKind,
-    Opened,
     PathLike,
     Request,
     Unit,

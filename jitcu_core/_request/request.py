@@ -5,19 +5,17 @@ import json
 import os
 import platform
 import re
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from jitcu_core._cache import Export, Record
+from jitcu_core._cache import Entry, Export
 from jitcu_core._interface import (
     Backend,
     CommonOptions,
     Compiler,
     ElementType,
     FoundLib,
-    NativeKernel,
     Toolchain,
     Translator,
     defines_method,
@@ -52,42 +50,21 @@ class Unit(NamedTuple):
     stub: str  # the code that exports its functions or kernels
 
 
-class Opened(NamedTuple):
-    """A built file in this process: a shared object's dlopen handle, or a launcher's kernels."""
-
-    handle: int = 0
-    kernels: Sequence[NativeKernel | None] = ()
-
-
-class LoadKind(ABC):
+class LoadKind(NamedTuple):
     """All that differs between loading host functions and loading kernels."""
 
     loader: str  # the public function that makes such loads
-    other_loader: str
     plan_method: str  # the method of Toolchain that plans their builds
     launched: bool  # how records and translators tell the two kinds apart
-
-    @abstractmethod
-    def default_toolchain(self, backend: Backend) -> str: ...
-
-    @abstractmethod
-    def element_types(self, backend: Backend) -> Mapping[str, ElementType]: ...
-
-    @abstractmethod
-    def suffix(self, backend: Backend) -> str: ...
-
-    @abstractmethod
-    def write_units(
-        self, request: "Request", paths: Sequence[str]
-    ) -> tuple[list[Unit], list[Export]]:
-        """`paths` are those of the sources that are compiled, in the request's order."""
-
-    @abstractmethod
-    def read_needs(self, image: bytes) -> tuple[list[str], list[str]]:
-        """The shared libraries and the symbols that a built file needs."""
-
-    @abstractmethod
-    def open(self, path: str, record: Record, backend: Backend, shared: bool) -> Opened: ...
+    default_toolchain: Callable[[Backend], str]
+    element_types: Callable[[Backend], Mapping[str, ElementType]]
+    suffix: Callable[[Backend], str]
+    # Gets the paths of the sources that are compiled, in the request's order.
+    write_units: Callable[["Request", Sequence[str]], tuple[list[Unit], list[Export]]]
+    # Returns the shared libraries and the symbols that a built file needs.
+    read_needs: Callable[[bytes], tuple[list[str], list[str]]]
+    # Gets an entry, and whether to share its symbols. Returns a dlopen handle, or the kernels.
+    open: Callable[[Entry, Backend, bool], Any]
 
 
 @dataclass(frozen=True)
@@ -187,8 +164,9 @@ def make_request(
             t.name for t in every if t.backend == backend and defines_method(t, kind.plan_method)
         ]
         raise ValueError(
-            f"The {tools.name} toolchain does not build for {kind.loader}. Use {kind.other_loader}, "
-            f"or one of these toolchains: {', '.join(able) or 'none'}."
+            f"The {tools.name} toolchain does not build for {kind.loader}. Use "
+            f"{'load_ops' if kind.launched else 'load_kernels'}, or one of these toolchains: "
+            f"{', '.join(able) or 'none'}."
         )
 
     common, given, arch_options = merge_options(

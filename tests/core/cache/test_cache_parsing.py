@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import cpu, returning
 
-from jitcu_core._cache.hidden_inputs import with_response_files
+from jitcu_core._build.hidden_inputs import with_response_files
 from jitcu_core._interface.compiler_log import read_depfile
 from jitcu_core._system import machine, settings
 

@@ -10,15 +10,7 @@ import stat
 import subprocess
 
 import pytest
-from cache_support import (
-    leftovers,
-    libraries,
-    on_tmpfs,
-    outcome,
-    run_child,
-    unprivileged,
-    write,
-)
+from cache_support import leftovers, libraries, on_tmpfs, outcome, run_child, unprivileged, write
 from hypothesis import given
 from hypothesis import strategies as st
 from support import cpu, returning
