@@ -67,7 +67,7 @@ def _builds() -> Result:
         with contextlib.ExitStack() as stack:
             if here:
                 always = functools.partial(contextlib.nullcontext, True)
-                stack.enter_context(mock.patch.object(nvrtc_headers, "turn_here", always))
+                stack.enter_context(mock.patch.object(nvrtc_headers, "claim_this_process", always))
             pool = stack.enter_context(ThreadPoolExecutor(threads))
             list(pool.map(build, itertools.islice(steps, _CONFIGS)))
 

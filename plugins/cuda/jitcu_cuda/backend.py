@@ -1,5 +1,6 @@
-"""The CUDA backend."""
+"""The CUDA backend: what the core needs to know of GPUs, their arrays and their streams."""
 
+import ctypes
 import os
 import re
 from collections.abc import Callable, Mapping, Set
@@ -19,6 +20,7 @@ from jitcu_core import (
 from jitcu_cuda.device import driver, streams, timing
 from jitcu_cuda.elements import ELEMENT_TYPES
 from jitcu_cuda.kernels.launcher import CudaLauncher
+from jitcu_cuda.nvcc.flags import FLAG_VARIABLES
 from jitcu_cuda.targets import choose_targets, runs_on
 
 _DLPACK_CUDA, _DLPACK_MANAGED = 2, 13
@@ -33,14 +35,12 @@ class CudaBackend(Backend):
     stream_type = "struct CUstream_st*"
     element_types = ELEMENT_TYPES
     launcher = CudaLauncher()
-    # A header, so that the cache sees an edit to it.
+    # The guard is a header, so that the cache sees an edit to it.
     guard_code = f'#include "{Path(__file__).with_name("guard.h")}"'
 
     def can_run(self) -> Status:
         found = driver.devices()
-        gpus = (
-            f"{name} (sm_{cc})" for name, cc in zip(found.names, found.capabilities, strict=True)
-        )
+        gpus = map("{} (sm_{})".format, found.names, found.capabilities)
         return Status(bool(found.names), found.problem or ", ".join(gpus))
 
     def synchronize(self) -> None:
@@ -68,10 +68,10 @@ class CudaBackend(Backend):
         return bool(torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing())
 
     def targets(self, arches: object, settings: Mapping[str, Any]) -> tuple[str, ...]:
-        variables = (os.environ.get(f"NVCC_{end}_FLAGS", "") for end in ("PREPEND", "APPEND"))
-        return choose_targets(
-            arches, [*settings.get("extra_cuda_cflags", ()), *" ".join(variables).split()]
-        )
+        flags = list(settings.get("extra_cuda_cflags", ()))
+        for variable in FLAG_VARIABLES:
+            flags += os.environ.get(variable, "").split()
+        return choose_targets(arches, flags)
 
     def is_host_function(self, specifiers: Set[str]) -> bool:
         return "__host__" in specifiers or specifiers.isdisjoint({"__global__", "__device__"})
@@ -83,10 +83,10 @@ class CudaBackend(Backend):
         return _read_cupy if framework == "cupy" else None
 
     def prepare_load(self, binary: Binary) -> None:
-        _check_fit(binary)
+        _check_compatible(binary)
         if wanted := sorted(filter(_DRIVER_FUNCTION.fullmatch, binary.undefined)):
             if driver.library():
-                driver.share_symbols()
+                ctypes.CDLL("libcuda.so.1", os.RTLD_GLOBAL)  # the binary is not linked to it
             else:
                 _stand_in_for_driver(wanted)
 
@@ -99,18 +99,18 @@ def _read_cupy(array: Any) -> RawArray:
     )
 
 
-def _check_fit(binary: Binary) -> None:
+def _check_compatible(binary: Binary) -> None:
+    """Refuses a binary that this driver or these GPUs cannot run."""
     release = re.search(r"release (\d+)\.(\d+)", binary.toolchain_version)
     supported = driver.version()
     if not release or not supported:
         return
     toolkit = (int(release[1]), int(release[2]))
     if supported >= toolkit and not binary.bundled:
-        return  # and the driver stays unstarted
+        return  # without starting the driver, so that the process may still fork
     cannot = f'"{binary.name}" cannot run here'
-    versions = "it was built with CUDA {}.{} and the driver supports {}.{}".format(
-        *toolkit, *supported
-    )
+    versions = f"it was built with CUDA {release[1]}.{release[2]} and the driver supports "
+    versions += f"{supported[0]}.{supported[1]}"
     fits = {
         capability: [target for target in binary.targets if runs_on(target, capability)]
         for capability in driver.devices().capabilities

@@ -2,8 +2,10 @@
 
 import dataclasses
 import re
+from collections.abc import Sequence
 
 from jitcu_core import Diagnostic, KernelResources, Report, demangle, read_compiler_log
+from jitcu_cuda.targets import capability_of
 
 _RESOURCE_LINES = re.compile(
     r"^(?:(?:ptxas|nvlink) info +:(?!.*Performance Loss)| +\d+ bytes stack frame).*\n?", re.M
@@ -18,7 +20,6 @@ _LINKED = re.compile(
 _DEVICE_ERROR = re.compile(r"^(ptxas|nvlink) (?:.*; )?(?:error|fatal) +: (.*)", re.M)
 # Under -rdc, a static function's symbol gets a prefix that is unique to its file.
 _SYMBOL = re.compile(r"\b(?:__nv_static_\w+?_)?(_Z\w+)")
-_RESERVED_SHARED_BYTES = 1024  # from sm_90 on; nvlink counts them, and ptxas does not
 _FIXES = (
     (
         r"Unsupported gpu architecture '(.*)'",
@@ -68,7 +69,7 @@ def read_nvcc_log(text: str) -> Report:
     report = read_compiler_log(text)
     # ptxas counts lines of PTX, in a file that is gone by the time anyone reads the error.
     errors = [
-        Diagnostic(f"{tool} error: {_readable(message)}")
+        Diagnostic(f"{tool} error: {_demangled(message)}")
         for tool, message in _DEVICE_ERROR.findall(text)
     ]
     notes = _RESOURCE_LINES.sub("", report.log).strip()
@@ -79,7 +80,12 @@ def read_nvcc_log(text: str) -> Report:
     )
 
 
-def _readable(text: str) -> str:
+def reserved_bytes(target: str) -> int:
+    """The shared memory that the chip reserves. nvlink and cubins count it, and ptxas does not."""
+    return 1024 if capability_of(target) >= 90 else 0
+
+
+def _demangled(text: str) -> str:
     return _SYMBOL.sub(lambda symbol: demangle(symbol[1]), text)
 
 
@@ -90,22 +96,22 @@ def _kernels(log: str) -> list[KernelResources]:
     for symbol, named, registers, stack, shared in _LINKED.findall(log):
         for target in [named] if named else targets:
             if kernel := kernels.get((symbol, target)):
-                reserved = _RESERVED_SHARED_BYTES * (int(re.sub(r"\D", "", target)) >= 90)
                 kernels[symbol, target] = dataclasses.replace(
                     kernel,
                     registers=int(registers),
                     stack_bytes=int(stack),
-                    shared_bytes=max(kernel.shared_bytes, int(shared) - reserved),
+                    shared_bytes=max(kernel.shared_bytes, int(shared) - reserved_bytes(target)),
                 )
     return list(kernels.values())
 
 
 def _resources(symbol: str, target: str, text: str) -> KernelResources:
     def figure(pattern: str) -> int:
-        return int(found[1]) if (found := re.search(pattern, text)) else 0
+        found = re.search(pattern, text)
+        return int(found[1]) if found else 0
 
     return KernelResources(
-        name=_readable(symbol),
+        name=_demangled(symbol),
         target=target,
         registers=figure(r"Used (\d+) registers"),
         spill_store_bytes=figure(r"(\d+) bytes spill stores"),
@@ -115,13 +121,13 @@ def _resources(symbol: str, target: str, text: str) -> KernelResources:
     )
 
 
-def advise(log: str, toolchain_version: str) -> str:
+def advise(log: str, toolchain_version: str, own_fixes: Sequence[tuple[str, str]] = ()) -> str:
     if limit := re.search(r"unsupported (?:GNU|(?:\w+ )?clang) version! (.*?) ?[!.] ", log):
         return (
             f"The host compiler does not suit this toolkit: {toolchain_version}, and {limit[1]}. "
             "Install one that it supports, and name it in NVCC_CCBIN, as in NVCC_CCBIN=g++-12."
         )
-    for pattern, fix in _FIXES:
+    for pattern, fix in (*own_fixes, *_FIXES):
         if match := re.search(pattern, log):
             return fix.format(*match.groups())
     return ""

@@ -21,9 +21,9 @@ _OWN_TARGET_FLAG = re.compile(r"(-arch|--gpu-architecture|-gencode|--generate-co
 
 
 def choose_targets(arches: object, flags: Sequence[str]) -> tuple[str, ...]:
-    """`arches`, else the flags' own, else TORCH_CUDA_ARCH_LIST, else this machine's GPUs.
+    """Takes `arches`, else a target in the flags, else TORCH_CUDA_ARCH_LIST, else this machine's GPUs.
 
-    "auto" skips the variable, and without a GPU leaves the choice to the compiler.
+    "auto" skips the variable. An empty result leaves the choice to the compiler and its flags.
     """
     if arches != "auto" and (given := parse_targets(arches, "arches")):
         return given
@@ -40,15 +40,17 @@ def parse_targets(arches: object, origin: str) -> tuple[str, ...]:
         return ()
     items = arches if isinstance(arches, Iterable) and not isinstance(arches, str) else [arches]
     targets: list[str] = []
-    for word in (word for item in items for word in re.findall(r"[^\s,;]+", str(item).lower())):
+    for word in re.findall(r"[^\s,;]+", " ".join(map(str, items)).lower()):
         if word == "native":
             targets += _detected(required=True)
         elif word in _FAMILIES:
             targets += parse_targets(_FAMILIES[word], origin)
         elif (match := _SPELLING.fullmatch(word)) and int(match[2]) >= 3:
             version = f"{int(match[2])}{match[3]}{match[4]}"
-            targets += [] if match[1] == "compute_" else [f"sm_{version}"]
-            targets += [f"compute_{version}"] if match[1] == "compute_" or match[5] else []
+            if match[1] != "compute_":
+                targets.append(f"sm_{version}")
+            if match[1] == "compute_" or match[5]:
+                targets.append(f"compute_{version}")
         else:
             raise ValueError(
                 f'{origin} holds {word!r}, which is not a GPU target. Write it as 90, "90a", '
@@ -64,12 +66,25 @@ def _detected(required: bool) -> tuple[str, ...]:
             f"Cannot tell which GPU to build for: {found.problem}. "
             'Pass arches=, such as arches=["90a"], to build without one.'
         )
-    # From Hopper on, the "a" target has the chip's own instructions, such as warpgroup MMA.
-    return tuple(sorted({f"sm_{number}{'a' * (number >= 90)}" for number in found.capabilities}))
+    return tuple(sorted(set(map(native_target, found.capabilities))))
+
+
+def native_target(capability: int) -> str:
+    """From Hopper on, the "a" target has the chip's own instructions, such as warpgroup MMA."""
+    return f"sm_{capability}a" if capability >= 90 else f"sm_{capability}"
+
+
+def capability_of(target: str) -> int:
+    return int(target.partition("_")[2].rstrip("af"))
+
+
+def preference(target: str) -> tuple[bool, int, bool]:
+    """A sort key: machine code beats PTX, a later target an earlier one, and a suffix none."""
+    return target.startswith("sm_"), capability_of(target), target.endswith(("a", "f"))
 
 
 def machine_targets(targets: Sequence[str], toolchain: str) -> list[str]:
-    """For a compiler that makes no PTX for the driver, and takes no target from nvcc's flags."""
+    """Leaves out the PTX targets, for a compiler that makes only machine code."""
     if found := [target for target in targets if target.startswith("sm_")]:
         return found
     raise ValueError(
@@ -79,15 +94,13 @@ def machine_targets(targets: Sequence[str], toolchain: str) -> list[str]:
 
 def runs_on(target: str, capability: int) -> bool:
     """Whether a GPU of that compute capability, such as 86, can run code for the target."""
-    kind, _, version = target.partition("_")
-    number = int(version.rstrip("af"))
-    if version.endswith("a"):
-        return capability == number
-    same_family = capability // 10 == number // 10
-    return capability >= number and (
-        same_family or (kind == "compute" and not version.endswith("f"))
-    )
+    built_for = capability_of(target)
+    if target.endswith("a"):
+        return capability == built_for
+    if target.startswith("compute_") and not target.endswith("f"):
+        return capability >= built_for
+    return capability >= built_for and capability // 10 == built_for // 10
 
 
-def gencode_flag(target: str) -> str:
-    return f"-gencode=arch=compute_{target.partition('_')[2]},code={target}"
+def ptx_target(target: str) -> str:
+    return target.replace("sm_", "compute_")

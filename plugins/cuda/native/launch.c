@@ -125,11 +125,14 @@ static PyObject* broken_rule(PyObject* module, PyObject* unused) {
 static PyModuleDef MODULE = {PyModuleDef_HEAD_INIT, .m_name = "jitcu_cuda._launch", .m_size = -1,
                              .m_methods = (PyMethodDef[]){{"broken_rule", broken_rule, METH_NOARGS}, {NULL}}};
 
+// Python takes these numbers from here, so that it has no copy of them.
+#define EXPORT(name) PyModule_AddIntConstant(module, #name, name)
+
 PyMODINIT_FUNC PyInit__launch(void) {
-  const jitcu_launcher launcher = launch, tile_launcher = launch_tile;
+  const long address = (long)(jitcu_launcher){launch}, tile_address = (long)(jitcu_launcher){launch_tile};
   PyObject* module = PyModule_Create(&MODULE);
-  if (module && (PyModule_AddIntConstant(module, "address", (long)launcher) < 0 ||
-                 PyModule_AddIntConstant(module, "tile_address", (long)tile_launcher) < 0))
+  if (module && (EXPORT(address) || EXPORT(tile_address) || EXPORT(MAX_DEVICES) || EXPORT(NOT_READY) ||
+                 EXPORT(NOT_A_TILE_SHAPE) || EXPORT(BROKEN_RULE) || EXPORT(WIDE_TILE_GRID)))
     Py_CLEAR(module);
   return module;
 }

@@ -12,7 +12,7 @@ from support import ARCHES, cached, cpu, cuda, need_program, returning
 
 import jitcu
 from jitcu_core._interface.compiler_log import read_depfile
-from jitcu_cuda import flags as nvcc_flags
+from jitcu_cuda.nvcc import flags as nvcc_flags
 
 BOTH = [cpu, pytest.param(cuda, marks=pytest.mark.nvcc)]
 # Each of these would make the file "ran" in the working directory, if a shell read it.

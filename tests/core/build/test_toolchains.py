@@ -3,19 +3,23 @@
 import json
 import os
 import re
+import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from kernels import no_toolkit  # noqa: F401
 from support import OPS, cached, cpu, cuda, need_program, returning, run_python, write_script
 
 import jitcu
 from jitcu_cuda import toolkit
 from jitcu_cuda.device import driver
-from jitcu_cuda.targets import choose_targets, parse_targets, runs_on
+from jitcu_cuda.nvcc.find import find_nvcc, probe_nvcc
+from jitcu_cuda.nvrtc.find import find_nvrtc
+from jitcu_cuda.targets import parse_targets, runs_on
+from jitcu_cuda.tiles.cutile.toolchain import CuTileToolchain
 
 GCC_MAJOR = returning("__GNUC__")
 
@@ -29,7 +33,7 @@ def no_settings(monkeypatch):
 
 @pytest.fixture(scope="module")
 def real_toolkit():
-    probe = toolkit.probe_nvcc(toolkit.find_nvcc(None))
+    probe = probe_nvcc(find_nvcc())
     major, minor = re.search(r"release (\d+)\.(\d+)", probe.version).groups()
     return Path(probe.facts["root"]), int(major), int(minor)
 
@@ -59,7 +63,8 @@ def test_clang_serves_where_there_is_no_gcc(tmp_path, monkeypatch, no_settings):
         cpu(GCC_MAJOR)
 
 
-def test_the_order_in_which_nvcc_is_sought(tmp_path, monkeypatch, no_settings):
+@pytest.mark.usefixtures("no_toolkit")
+def test_the_order_in_which_nvcc_is_sought(tmp_path, monkeypatch):
     roots = ["cudacxx", "home", "path", "on-path", "site/nvidia/cu13", "site/nvidia/cu9", "conda"]
     roots += ["prefix", "usual/cuda", "usual/cuda-12.10", "usual/cuda-12.9"]
     programs = [write_script(tmp_path / root / "bin/nvcc", "") for root in roots]
@@ -68,24 +73,86 @@ def test_the_order_in_which_nvcc_is_sought(tmp_path, monkeypatch, no_settings):
     settings |= {"CUDA_PATH": tmp_path / "path", "CONDA_PREFIX": tmp_path / "conda"}
     for name, value in settings.items():
         monkeypatch.setenv(name, str(value))
-    monkeypatch.setattr(sys, "path", [str(tmp_path / "site")])
-    monkeypatch.setattr(sys, "prefix", str(tmp_path / "prefix"))
-    usual = (f"{tmp_path}/usual/cuda", f"{tmp_path}/usual/cuda-*")
-    monkeypatch.setattr(toolkit, "_USUAL_ROOTS", usual)
 
     explicit = list(settings)[:3]
     for program in programs:
-        assert toolkit.find_nvcc(None).command == (str(program),)
+        assert find_nvcc().command == (str(program),)
         program.unlink()
         if explicit:  # a setting that is wrong is not passed over
             with pytest.raises(jitcu.ToolchainNotFoundError, match=f"{explicit[0]} is set"):
-                toolkit.find_nvcc(None)
+                find_nvcc()
             monkeypatch.delenv(explicit.pop(0))
     with pytest.raises(jitcu.ToolchainNotFoundError) as caught:
         cuda(GCC_MAJOR, arches=90)
     places = ['build "ops" for cuda', "CUDA_HOME (unset)", "PATH (no nvcc)", "cu13/bin/nvcc"]
     places += ["conda/bin/nvcc", "cuda-12.9/bin/nvcc", "pip install"]
     assert [place for place in places if place not in str(caught.value)] == []
+
+
+def install(root, *files):
+    for file in files:
+        write_script(root / file, "")
+    return root
+
+
+@pytest.mark.usefixtures("no_toolkit")
+def test_the_order_in_which_nvrtc_is_sought(tmp_path, monkeypatch):
+    roots = ["home", "path", "site/nvidia/cu13", "site/nvidia/cuda_nvrtc", "conda", "prefix"]
+    roots += ["usual/cuda", "module", "usual/cuda-12.10", "usual/cuda-12.9"]
+    libraries = [write_script(tmp_path / root / "lib64/libnvrtc.so.13", "") for root in roots]
+    (tmp_path / "links").mkdir()
+    (tmp_path / "links/nvcc").symlink_to(write_script(tmp_path / "module/bin/nvcc", ""))
+    settings = {"CUDA_HOME": "home", "CUDA_PATH": "path", "CONDA_PREFIX": "conda", "PATH": "links"}
+    for name, folder in settings.items():
+        monkeypatch.setenv(name, str(tmp_path / folder))
+    for library in libraries:
+        assert find_nvrtc().command == (str(library),)
+        library.unlink()
+        library.symlink_to("gone")
+    with pytest.raises(jitcu.ToolchainNotFoundError, match=r"(?s)CUDA_HOME \(none in.*pip install"):
+        jitcu.load_kernels("k", "__global__ void k() {}", backend="cuda", arches=90)
+
+
+@pytest.mark.usefixtures("no_toolkit")
+def test_a_toolkit_of_the_same_release_completes_nvrtcs_headers(tmp_path, monkeypatch):
+    wheel = install(tmp_path / "site/nvidia/cu13", "lib/libnvrtc.so.13", "include/nvrtc.h")
+    install(tmp_path / "usual/cuda", "lib64/libcudart.so.12", "include/cuda.h")
+    runtime = f"lib/{os.uname().machine}-linux-gnu/libcudart.so.13"
+    module = install(tmp_path / "odd [1] *", "bin/nvcc", runtime, "targets/x86/include/cccl/a.h")
+    (tmp_path / "usual/cuda-13.0").symlink_to(module)
+    monkeypatch.setenv("PATH", str(module / "bin"))
+    headers = f"{module}/targets/x86/include"
+    assert find_nvrtc().identity == (f"{wheel}/include", headers, f"{headers}/cccl")
+
+
+@pytest.mark.usefixtures("no_toolkit")
+def test_an_older_cuda_home_hides_no_tool_of_the_wheels(tmp_path, monkeypatch):
+    (tmp_path / "site/cuda/tile").mkdir(parents=True)
+    roots = ["site/nvidia/cu13", "home", "conda", "usual/cuda", "usual/cuda-13.1"]
+    roots = [install(tmp_path / root, "bin/tileiras", "bin/nvdisasm") for root in roots]
+    monkeypatch.setenv("CUDA_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("CONDA_PREFIX", str(tmp_path / "conda"))
+    monkeypatch.setenv("PATH", "/nowhere")
+    for root in roots:
+        assert CuTileToolchain().find({"keep_sass": False}).command == (f"{root}/bin/tileiras",)
+        assert toolkit.find_tool("nvdisasm") == f"{root}/bin/nvdisasm"
+        shutil.rmtree(root)
+    assert toolkit.find_tool("nvdisasm") is None
+    with pytest.raises(jitcu.ToolchainNotFoundError, match=r"(?s)CUDA_HOME.*nvidia-cuda-tileiras"):
+        CuTileToolchain().find({"keep_sass": False})
+
+
+@pytest.mark.usefixtures("no_toolkit")
+def test_the_nvcc_that_tileiras_brings_is_passed_over_beside_older_headers(tmp_path, monkeypatch):
+    nvcc = write_script(tmp_path / "site/nvidia/cu13/bin/nvcc", "")
+    (tmp_path / "site/nvidia_cuda_nvcc-13.5.37.dist-info").mkdir()
+    headers = tmp_path / "site/nvidia_cuda_crt-13.0.88.dist-info"
+    headers.mkdir()
+    monkeypatch.setenv("PATH", "/nowhere")
+    with pytest.raises(jitcu.ToolchainNotFoundError, match=r"is 13\.5 and nvidia-cuda-crt 13\.0"):
+        find_nvcc("/bin/sh")
+    headers.rename(tmp_path / "site/nvidia_cuda_crt-13.5.79.dist-info")
+    assert find_nvcc("/bin/sh").command == (str(nvcc),)
 
 
 @pytest.mark.nvcc
@@ -187,20 +254,46 @@ def test_all_spellings_of_a_target_agree(major, minor, suffix, ptx):
     assert runs_on(expected[0], 10 * major + 10) == (ptx and not suffix)
 
 
-def test_where_targets_come_from(monkeypatch):
-    monkeypatch.setattr(driver, "devices", lambda: driver.Devices((86, 90, 90)))
+def test_where_targets_come_from(mock_driver):
+    code = """
+    import os, pytest
+    from jitcu_cuda.targets import choose_targets
     assert choose_targets(None, []) == ("sm_86", "sm_90a")
-    monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", "7.5;8.0+PTX")
+    os.environ["TORCH_CUDA_ARCH_LIST"] = "7.5;8.0+PTX"
     assert choose_targets(None, []) == ("compute_80", "sm_75", "sm_80")
     assert choose_targets(None, ["-arch=sm_89"]) == ()
     assert choose_targets([89], []) == ("sm_89",)
-    monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", "fast")
+    os.environ["TORCH_CUDA_ARCH_LIST"] = "fast"
     with pytest.raises(ValueError, match="TORCH_CUDA_ARCH_LIST holds 'fast'"):
         choose_targets(None, [])
-    monkeypatch.delenv("TORCH_CUDA_ARCH_LIST")
-    monkeypatch.setattr(driver, "devices", lambda: driver.Devices(problem="no GPU is visible"))
-    with pytest.raises(jitcu.BackendUnavailableError, match=r"no GPU is visible. Pass arches="):
-        choose_targets(None, [])
+    """
+    run_python(code, env=mock_driver(13, 0) | {"MOCK_GPUS": "86 90 90"})
+
+
+@pytest.mark.parametrize(
+    ("env", "reason"),
+    [
+        ({"MOCK_GPUS": "86 90"}, "Mock 0 (sm_86), Mock 1 (sm_90)"),
+        ({"MOCK_GPUS": ""}, "no GPU is visible"),
+        ({"MOCK_INIT_STATUS": 100}, "the NVIDIA driver reports MOCK_ERROR: it failed"),
+        ({"MOCK_GPUS": "00"}, "cuDeviceGetAttribute failed with MOCK_ERROR: it failed"),
+    ],
+)
+def test_gpus_are_found_without_torch_or_cuda_python(mock_driver, env, reason):
+    code = """
+    import sys
+    sys.modules["torch"] = sys.modules["cuda"] = None
+    import jitcu
+    from jitcu_cuda.backend import CudaBackend
+    print(CudaBackend().can_run().reason)
+    try:
+        print(*CudaBackend().targets(None, {}))
+    except jitcu.BackendUnavailableError as error:
+        print(error)
+    """
+    status, targets = run_python(code, env=mock_driver(13, 0) | env).split("\n")
+    assert status == reason
+    assert ("sm_86 sm_90a" if "sm_" in reason else f"{reason}. Pass arches=") in targets
 
 
 @pytest.mark.nvcc
@@ -253,10 +346,13 @@ extern "C" void multiply(Stream stream, float* c, const half* a, const half* b) 
 
 
 @pytest.mark.nvcc
-def test_detection_on_hopper_builds_warpgroup_mma(monkeypatch):
-    monkeypatch.setattr(driver, "devices", lambda: driver.Devices((90,), ("H100",)))
-    info = jitcu.build_info(cuda(OPS + WARPGROUP_MMA, arches=None))
-    assert [kernel.target for kernel in info.kernels] == ["sm_90a"]
+def test_detection_on_hopper_builds_warpgroup_mma(mock_driver):
+    code = """
+    import sys, jitcu
+    lib = jitcu.load_ops("ops", sys.argv[1], backend="cuda")
+    print(*(kernel.target for kernel in jitcu.build_info(lib).kernels))
+    """
+    assert run_python(code, OPS + WARPGROUP_MMA, env=mock_driver(99, 0)) == "sm_90a"
 
 
 @pytest.mark.gpu
@@ -275,16 +371,22 @@ def test_detection_on_hopper_runs_warpgroup_mma():
 
 MOCK_DRIVER = r"""
 #include <dlfcn.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 int init_calls;
 int cuDriverGetVersion(int* v) { *v = atoi(getenv("MOCK_VERSION")); return 0; }
-int cuInit(unsigned flags) { ++init_calls; return 0; }
-int cuDeviceGetCount(int* count) { *count = 1; return 0; }
+int cuInit(unsigned flags) { ++init_calls; return atoi(getenv("MOCK_INIT_STATUS") ?: "0"); }
+int cuDeviceGetCount(int* count) { *count = (strlen(getenv("MOCK_GPUS")) + 1) / 3; return 0; }
 int cuDeviceGet(int* device, int index) { *device = index; return 0; }
-int cuDeviceGetName(char* name, int size, int device) { strncpy(name, "Mock", size); return 0; }
-int cuDeviceGetAttribute(int* value, int what, int device) { *value = what == 75 ? 9 : 0; return 0; }
-int cuGetErrorName(int status, const char** name) { *name = "CUDA_SUCCESS"; return 0; }
+int cuDeviceGetName(char* name, int size, int device) { snprintf(name, size, "Mock %d", device); return 0; }
+int cuDeviceGetAttribute(int* value, int what, int device) {
+  const int capability = atoi(getenv("MOCK_GPUS") + 3 * device);
+  *value = what == 75 ? capability / 10 : capability % 10;
+  return capability ? 0 : 999;
+}
+int cuGetErrorName(int status, const char** name) { *name = "MOCK_ERROR"; return 0; }
+int cuGetErrorString(int status, const char** text) { *text = "it failed"; return 0; }
 int cuGetProcAddress_v2(const char* name, void** found, int version, long flags, int* status) {
   *found = dlsym(dlopen("libcuda.so.1", RTLD_NOW), name);
   return 0;
@@ -307,7 +409,6 @@ print(json.dumps([*results, ctypes.c_int.in_dll(mock, "init_calls").value]))
 @pytest.fixture(scope="module")
 def mock_driver(tmp_path_factory):
     """The environment of a process whose driver has one sm_90 GPU and supports a given release."""
-    pytest.importorskip("cuda.bindings")
     folder = tmp_path_factory.mktemp("driver")
     command = [need_program("gcc"), "-shared", "-fPIC", "-xc", "-", "-Wl,-soname,libcuda.so.1"]
     subprocess.run(
@@ -315,6 +416,7 @@ def mock_driver(tmp_path_factory):
     )
     return lambda major, minor: {
         "LD_LIBRARY_PATH": folder,
+        "MOCK_GPUS": "90",
         "MOCK_VERSION": major * 1000 + minor * 10,
     }
 

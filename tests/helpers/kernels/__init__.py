@@ -2,11 +2,13 @@
 
 import os
 import subprocess
+import sys
 
 import pytest
 from support import ARCHES, ROOT, need_program
 
 import jitcu
+from jitcu_cuda import toolkit
 from jitcu_cuda.nvrtc.find import find_nvrtc
 
 
@@ -25,6 +27,19 @@ def nvrtc():
         return find_nvrtc()
     except jitcu.ToolchainNotFoundError as error:
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(str(error))
+
+
+@pytest.fixture
+def no_toolkit(tmp_path, monkeypatch):
+    """Hides every toolkit but that on PATH. The search looks in site/, prefix/ and usual/ instead."""
+    jitcu.backends()  # plugins are found through sys.path
+    for name in ("CUDACXX", "CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX", "NVCC_CCBIN", "CUDAHOSTCXX"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(sys, "path", [str(tmp_path / "site")])
+    monkeypatch.setattr(sys, "prefix", str(tmp_path / "prefix"))
+    # No setting can hide /usr/local/cuda.
+    monkeypatch.setattr(toolkit, "_DEFAULT_ROOTS", [f"{tmp_path}/usual/cuda"])
+    monkeypatch.setattr(toolkit, "_OTHER_ROOTS", [(f"{tmp_path}/usual", "cuda-*")])
 
 
 def build_mock_driver(nvrtc, folder):

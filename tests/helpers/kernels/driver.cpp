@@ -33,6 +33,14 @@ CUresult cuDeviceGet(CUdevice* d, int i) {
   *d = i;
   return i < 2 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
 }
+CUresult cuDeviceGetCount(int* count) {
+  *count = 2;
+  return CUDA_SUCCESS;
+}
+CUresult cuDeviceGetName(char* name, int size, CUdevice) {
+  strncpy(name, "Mock", size);
+  return CUDA_SUCCESS;
+}
 CUresult cuGetErrorName(CUresult s, const char** text) {
   *text = (new std::string("MOCK_" + std::to_string(s)))->c_str();
   return CUDA_SUCCESS;

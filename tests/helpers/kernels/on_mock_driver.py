@@ -252,10 +252,7 @@ def a_tensor_map_counts_from_the_innermost_dimension():
 
 def main(scenarios=SCENARIOS):
     global mock
-    from jitcu_cuda.device import driver
-
     mock = ctypes.CDLL("libcuda.so.1")
-    driver.devices = lambda: driver.Devices((90, 80), ("Mock", "Mock"))
     cuda = types.SimpleNamespace(get_current_stream=lambda d=0: types.SimpleNamespace(ptr=500 + d))
     sys.modules["cupy"] = types.SimpleNamespace(cuda=cuda)
     results = {}

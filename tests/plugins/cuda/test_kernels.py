@@ -6,6 +6,7 @@ import time
 import warnings
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,13 +15,18 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from kernels import emulated, kernels, nvrtc  # noqa: F401
-from support import ARCHES, ROOT, cached, cuda, run_python
+from support import ARCHES, ROOT, cached, cpu, cuda, returning, run_python
 
 import jitcu
+import jitcu_cuda
+from jitcu_core._interface.dtypes import DTYPES as CORE_DTYPES
 from jitcu_core._interface.registry import get_registry
-from jitcu_cuda import toolkit
-from jitcu_cuda.nvrtc import find as nvrtc_library
-from jitcu_cuda.nvrtc import headers as nvrtc_headers
+from jitcu_cuda.elements import ELEMENT_TYPES
+from jitcu_cuda.kernels import kernel_file
+from jitcu_cuda.nvrtc import headers
+from jitcu_cuda.nvrtc.binding import Nvrtc
+from jitcu_cuda.tiles.parameters import DTYPES, Extent, Extents, Parameter
+from jitcu_cuda.tiles.rules import Check
 
 pytestmark = pytest.mark.usefixtures("nvrtc")
 both = pytest.mark.parametrize("toolchain", ["nvrtc", pytest.param("nvcc", marks=pytest.mark.nvcc)])
@@ -61,15 +67,15 @@ def simple():
 @pytest.fixture
 def compiles(monkeypatch):
     """The flags of each run of NVRTC, from a process that has precompiled nothing."""
-    runs, real = [], nvrtc_library.Nvrtc.compile
+    runs, real = [], Nvrtc.compile
 
     def compile_(self, text, name, flags, count):
         runs.append(" ".join(flags))
         return real(self, text, name, flags, count)
 
-    monkeypatch.setattr(nvrtc_library.Nvrtc, "compile", compile_)
-    monkeypatch.setattr(nvrtc_headers, "_precompiled", {})
-    monkeypatch.setattr(nvrtc_headers, "_seen", {})
+    monkeypatch.setattr(Nvrtc, "compile", compile_)
+    monkeypatch.setattr(headers, "_precompiled", {})
+    monkeypatch.setattr(headers, "_seen", {})
     return runs
 
 
@@ -151,16 +157,10 @@ def test_a_bad_load_names_its_cause(source, names, more, error, message):
 
 
 def test_each_loader_needs_its_kind_of_backend_and_toolchain():
-    with pytest.raises(ValueError, match="NVRTC compiles no host code"):
+    with pytest.raises(ValueError, match=r"nvrtc toolchain.*load_kernels"):
         cuda(STORE, toolchain="nvrtc")
     with pytest.raises(jitcu.BackendUnavailableError, match="does not offer load_kernels"):
         jitcu.load_kernels("k", STORE, backend="ascend")
-
-
-def test_missing_nvrtc_says_where_it_looked(monkeypatch, tmp_path):
-    monkeypatch.setattr(nvrtc_library, "_roots", lambda: [("CUDA_HOME", str(tmp_path))])
-    with pytest.raises(jitcu.ToolchainNotFoundError, match=r"(?s)CUDA_HOME \(none in.*pip install"):
-        kernels(STORE)
 
 
 def test_bad_launches_are_refused_before_the_driver(simple):
@@ -305,7 +305,12 @@ def test_a_header_beside_the_file_and_several_sources(tmp_path):
 
 
 def test_a_build_whose_headers_are_unknown_is_not_cached(monkeypatch):
-    monkeypatch.setattr(nvrtc_headers, "_entered", lambda listing: [])
+    compile_ = Nvrtc.compile
+
+    def without_listing(self, text, name, flags, count):
+        return compile_(self, text, name, [flag for flag in flags if "--list=" not in flag], count)
+
+    monkeypatch.setattr(Nvrtc, "compile", without_listing)
     assert [cached(kernels(STORE, defines={"VALUE": 41})) for _ in range(2)] == [False, False]
 
 
@@ -366,17 +371,38 @@ def test_another_process_needs_no_compiler(tmp_path):
     assert run_python(code, row_sums.SOURCE, tmp_path / "b") == f"True {listing}\nFalse"
 
 
-def test_a_toolkit_is_searched_as_glob_would_search_it(tmp_path):
-    root = tmp_path / "odd [1] *"
-    for folder in ("targets/x86/include", "targets/.old/include", "targets/bare", "lib"):
-        (root / folder).mkdir(parents=True)
-    (root / "lib/libnvrtc.so.13").touch()
-    (root / "lib/libnvrtc.so.14").symlink_to("gone")
-    for pattern, expected in {
-        "targets/*/include": ["targets/x86/include"],
-        "lib/libnvrtc.so.[1-9][0-9]": ["lib/libnvrtc.so.13"],
-        "lib/*/libnvrtc.so.13": [],
-        "lib64/*": [],
-        "lib": ["lib"],
-    }.items():
-        assert toolkit.matches(str(root), pattern) == [f"{root}/{path}" for path in expected]
+def test_nvrtc_beside_the_c_librarys_headers(nvrtc, tmp_path, monkeypatch):  # noqa: F811
+    """A distribution's toolkit has /usr for its root."""
+    (tmp_path / "lib").symlink_to(Path(nvrtc.command[0]).parent)
+    (tmp_path / "include").mkdir()
+    (tmp_path / "include/stdint.h").write_text("#error this is the C library's\n")
+    monkeypatch.setenv("CUDA_HOME", str(tmp_path))
+    assert stored(kernels("#include <stdint.h>\n" + STORE, defines={"VALUE": 43})) == 43
+
+
+def test_tile_parameters_are_described_as_the_compiler_describes_them():
+    forms = [
+        {},
+        {"is_pointer": True},
+        {"layout": Extents((Extent(),), (Extent(),)), "written": True},
+    ]
+    parameters = [
+        Parameter(f"{name}_{index}", dtype, **form)
+        for name, dtype in DTYPES.items()
+        for index, form in enumerate(forms)
+    ]
+    declarations = ", ".join(parameter.declaration for parameter in parameters)
+    includes = "#include <cuda_fp8.h>\n#include <jitcu/ops.h>\n"
+    mod = kernels(f"{includes}__global__ void k({declarations}) {{}}")
+    (compiled,) = kernel_file.read(jitcu.build_info(mod).path).types
+    assert [facts[1:] for facts in compiled] == [each.described[1:] for each in parameters]
+    # The dispatcher, which knows the C++ names, would take each array in the dtype that DTYPES gives.
+    known = {dtype.cxx: dtype.name for dtype in CORE_DTYPES}
+    known |= {cxx: element.dtypes[0] for cxx, element in ELEMENT_TYPES.items()}
+    assert [known[dtype.cxx] for dtype in DTYPES.values()] == list(DTYPES)
+
+
+def test_the_tile_rules_have_the_same_numbers_in_python_and_c():
+    header = Path(jitcu_cuda.__file__).parent / "tiles/rules.h"
+    checks = "".join(f"static_assert(JITCU_{check.name} == {check.value});" for check in Check)
+    assert cpu(returning("JITCU_APART + 1", f'#include "{header}"\n{checks}')).value() == len(Check)

@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import json
 import subprocess
+import sys
 import threading
 
 import pytest
@@ -13,7 +14,7 @@ from support import cuda, need_program, run_python
 
 import jitcu
 from jitcu.benchmark import compare, measure
-from jitcu_cuda.device import contexts, timing
+from jitcu_cuda.device import driver, timing
 
 DRIVER = """
 #include <cuda.h>
@@ -46,19 +47,19 @@ __global__ void bump(float* y, const float* x, int n) {
 
 
 @pytest.fixture
-def driver(nvrtc, tmp_path, monkeypatch):  # noqa: F811
+def mock(nvrtc, tmp_path, monkeypatch):  # noqa: F811
     includes = [f"-I{path}" for path in nvrtc.identity]
     command = [need_program("g++"), "-shared", "-fPIC", "-xc++", "-", "-o", tmp_path / "driver.so"]
     subprocess.run([*command, *includes], input=DRIVER, text=True, check=True)
     library = ctypes.CDLL(tmp_path / "driver.so")
-    monkeypatch.setattr(contexts, "started", lambda: library)
-    monkeypatch.setattr(contexts, "attribute", contexts.attribute.__wrapped__)
+    monkeypatch.setattr(driver, "function", lambda name: getattr(library, name))
+    monkeypatch.setattr(driver, "attribute", driver.attribute.__wrapped__)
     return lambda name: ctypes.c_int.in_dll(library, name)
 
 
-def test_a_rehearsal_always_ends_its_capture_and_says_what_was_wrong(driver):
+def test_a_rehearsal_always_ends_its_capture_and_says_what_was_wrong(mock):
     def setting(name):
-        return lambda: setattr(driver(name), "value", 1)
+        return lambda: setattr(mock(name), "value", 1)
 
     timing.rehearse(setting("nodes"), 1 << 40)
     for function, why in (
@@ -68,10 +69,10 @@ def test_a_rehearsal_always_ends_its_capture_and_says_what_was_wrong(driver):
     ):
         with pytest.raises(jitcu.JitcuError, match=why):
             timing.rehearse(function, 1 << 40)
-        assert (driver("capturing").value, driver("graphs").value) == (0, 0)
+        assert (mock("capturing").value, mock("graphs").value) == (0, 0)
 
 
-def test_an_h100s_attributes_give_its_published_bandwidth(driver, monkeypatch):
+def test_an_h100s_attributes_give_its_published_bandwidth(mock, monkeypatch):
     monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda device: "H100")
     device = timing.describe_device()
@@ -98,7 +99,7 @@ def torch_calls(monkeypatch):
     monkeypatch.setattr(torch.cuda, "CUDAGraph", Graph)
     monkeypatch.setattr(torch.cuda, "stream", contextlib.nullcontext)
     monkeypatch.setattr(timing, "_side_stream", lambda _: type("Stream", (), {"cuda_stream": 0}))
-    monkeypatch.setattr(timing, "_cupy_on", contextlib.nullcontext)
+    monkeypatch.setitem(sys.modules, "cupy", None)
     monkeypatch.setattr(timing, "_graphs", type(timing._graphs)())
     monkeypatch.setattr(timing, "rehearse", lambda function, handle: None)
     return calls

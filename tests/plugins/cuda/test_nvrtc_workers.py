@@ -9,7 +9,7 @@ from kernels import kernels, nvrtc  # noqa: F401
 from support import cached
 
 import jitcu
-from jitcu_cuda.kernels import file as kernel_file
+from jitcu_cuda.kernels import kernel_file
 from jitcu_cuda.nvrtc import workers as nvrtc_workers
 
 pytestmark = pytest.mark.usefixtures("nvrtc", "cache")
@@ -24,7 +24,7 @@ def workers(monkeypatch):
     monkeypatch.setattr(
         nvrtc_workers, "_Worker", lambda path: started.append(real(path)) or started[-1]
     )
-    with nvrtc_workers._here:
+    with nvrtc_workers.claim_this_process():
         yield started
     for worker in started:
         worker.process.kill()

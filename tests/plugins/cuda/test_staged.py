@@ -16,7 +16,7 @@ from support import OPS, cuda, need_program, returning, write_script
 
 import jitcu
 from jitcu_core._process import runner
-from jitcu_cuda import toolkit
+from jitcu_cuda.nvcc.find import find_nvcc, probe_nvcc
 from jitcu_cuda.nvcc.staged import dry_run, host_code
 from jitcu_cuda.nvcc.staged import steps as staged
 
@@ -110,7 +110,7 @@ def ran(monkeypatch):
 @pytest.fixture(autouse=True)
 def known_toolkit(request):
     if request.node.get_closest_marker("nvcc") or request.node.get_closest_marker("gpu"):
-        version = toolkit.probe_nvcc(toolkit.find_nvcc(None)).version
+        version = probe_nvcc(find_nvcc()).version
         if not staged._VERSIONS.fullmatch(version):
             pytest.skip(f"builds with {version} are not staged")
 
@@ -282,7 +282,7 @@ def test_warnings_and_errors_are_plain_nvccs(ran, monkeypatch, tmp_path):
 @pytest.mark.nvcc
 @pytest.mark.parametrize("unknown", ["flag", "host flag", "script", "host", "version", "listing"])
 def test_anything_unknown_goes_to_plain_nvcc(unknown, ran, monkeypatch, tmp_path, caplog):
-    kwargs, nvcc = {}, toolkit.find_nvcc(None).command[0]
+    kwargs, nvcc = {}, find_nvcc().command[0]
     if unknown == "flag":
         kwargs["extra_cuda_cflags"] = ["--threads=1"]
     elif unknown == "host flag":
@@ -294,12 +294,15 @@ def test_anything_unknown_goes_to_plain_nvcc(unknown, ran, monkeypatch, tmp_path
         script = write_script(tmp_path / "g++", f'exec {need_program("g++")} "$@"')
         monkeypatch.setenv("NVCC_CCBIN", str(script))
     elif unknown == "version":
-        monkeypatch.setattr(staged, "_VERSIONS", re.compile("another"))
+        body = f"{nvcc} \"$@\" 2>&1 | sed 's/VER_MINOR__=[0-9]*/VER_MINOR__=99/'"
+        script = f'case "$*" in *--dryrun*) {body};; *) exec {nvcc} "$@";; esac'
+        monkeypatch.setenv("CUDACXX", str(write_script(tmp_path / "nvcc", script)))
     else:
         monkeypatch.setattr(dry_run, "_ORDER", re.compile("another"))
     with caplog.at_level("INFO", "jitcu"):
         assert cuda(returning(f'sizeof "{unknown}"'), **kwargs).value() == len(unknown) + 1
     assert ran == ["nvcc"] and "ran as one step" in caplog.text
+    assert ("the steps of nvcc release 13.99" in caplog.text) == (unknown == "version")
 
 
 @given(st.text(" \t\"'\\$`*;~#ab=/-", max_size=12))

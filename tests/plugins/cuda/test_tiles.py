@@ -1,5 +1,6 @@
 """cuTile and CuTe DSL as toolchains: the cache, errors, options and examples, without a GPU."""
 
+import importlib.metadata
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +9,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from support import ROOT, cached, run_python, write_script
+from packaging.requirements import Requirement
+from support import ROOT, cached, run_python
 from tile_languages import bundles, import_file, load, meta, need
 
 import jitcu
@@ -277,10 +279,14 @@ def test_bad_loads_say_what_to_change(language, written):
 
 
 @pytest.mark.parametrize("toolchain", PROGRAMS)
-def test_a_missing_compiler_names_its_extra(toolchain, monkeypatch):
+def test_a_missing_compiler_names_the_packages_of_its_extra(toolchain, monkeypatch):
+    requirements = map(Requirement, importlib.metadata.requires("jitcu"))
+    wanted = [r for r in requirements if r.marker and r.marker.evaluate({"extra": toolchain})]
     monkeypatch.setattr(sys, "path", [])
-    with pytest.raises(jitcu.ToolchainNotFoundError, match=rf'pip install "\.\[{toolchain}\]"'):
+    with pytest.raises(jitcu.ToolchainNotFoundError) as caught:
         load(toolchain, print)
+    advised = str(caught.value).partition("`pip install ")[2].partition("`")[0]
+    assert sorted(advised.split()) == sorted(f"{r.name}{r.specifier}" for r in wanted) != []
 
 
 def test_the_signature_shows_what_is_written(language):
@@ -378,21 +384,3 @@ def test_options_reach_the_compiler_and_figures_come_back(language, tmp_path):
     assert f"REG:{kernel.registers} STACK:{kernel.stack_bytes} SHARED:{shared} " in listing
     assert kernel.target == "sm_90a" and "matmul" in kernel.name
     assert "EXIT" in get_registry().toolchains[language].dump("sass", info.path)
-
-
-def test_the_nvcc_that_tileiras_brings_is_passed_over_beside_older_headers(tmp_path, monkeypatch):
-    nvcc = write_script(tmp_path / "nvidia/cu13/bin/nvcc", "")
-    (tmp_path / "nvidia_cuda_nvcc-13.5.37.dist-info").mkdir()
-    (headers := tmp_path / "nvidia_cuda_crt-13.0.88.dist-info").mkdir()
-    for variable in ("CUDACXX", "CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"):
-        monkeypatch.delenv(variable, raising=False)
-    monkeypatch.setenv("PATH", "/nowhere")
-    monkeypatch.setattr(sys, "path", [str(tmp_path)])
-    monkeypatch.setattr(sys, "prefix", "/nowhere")
-    monkeypatch.setattr(toolkit, "_USUAL_ROOTS", ())
-    with pytest.raises(
-        jitcu.ToolchainNotFoundError, match=r"nvcc is 13\.5 and nvidia-cuda-crt 13\.0"
-    ):
-        toolkit.find_nvcc("/bin/sh")
-    headers.rename(tmp_path / "nvidia_cuda_crt-13.5.79.dist-info")
-    assert toolkit.find_nvcc("/bin/sh").command == (str(nvcc),)

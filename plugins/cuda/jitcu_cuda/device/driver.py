@@ -1,9 +1,19 @@
-"""What the NVIDIA driver says, asked once per process. Nothing here creates a context."""
+"""Calls the NVIDIA driver through ctypes.
 
+`library` and `version` do not start the driver, so a process that has used only them may still fork.
+`devices` starts it. Only `on_device` creates a context: the primary one, which torch and CuPy use.
+"""
+
+import contextlib
 import ctypes
 import functools
-import os
+from collections.abc import Iterator
 from typing import Any, NamedTuple
+
+from jitcu_core import BackendUnavailableError, KernelError
+
+_MAJOR, _MINOR = 75, 76  # CUdevice_attribute
+_RELAXED_CAPTURE = 2  # CUstreamCaptureMode
 
 
 class Devices(NamedTuple):
@@ -22,63 +32,98 @@ def library() -> ctypes.CDLL | None:
 
 @functools.cache
 def version() -> tuple[int, int] | None:
-    """The newest CUDA release that the driver supports. Asking does not start it, so fork is safe."""
+    """The newest CUDA release that the driver supports."""
     found, number = library(), ctypes.c_int()
     if found is None or found.cuDriverGetVersion(ctypes.byref(number)) or not number.value:
         return None
     return number.value // 1000, number.value % 1000 // 10
 
 
-def share_symbols() -> None:
-    """Lets libraries that are loaded later call the driver API without linking to it."""
-    ctypes.CDLL("libcuda.so.1", os.RTLD_GLOBAL)
+@functools.cache
+def _start() -> str:
+    """Starts the driver. Returns why it cannot be started, or an empty string."""
+    found = library()
+    if found is None:
+        return "there is no NVIDIA driver (libcuda.so.1)"
+    status = found.cuInit(0)
+    return f"the NVIDIA driver reports {describe(status)}" if status else ""
 
 
 @functools.cache
 def devices() -> Devices:
-    if library() is None:
-        return Devices(problem="there is no NVIDIA driver (libcuda.so.1)")
+    if problem := _start():
+        return Devices(problem=problem)
     try:
-        from cuda.bindings import driver
-    except ImportError:
-        return _ask_torch()
-    try:
-        return _ask_bindings(driver)
-    except RuntimeError as error:
-        return Devices(problem=f"the NVIDIA driver reports {error}")
+        indices = range(ask("cuDeviceGetCount"))
+        capabilities, names = tuple(map(capability, indices)), tuple(map(_name, indices))
+    except KernelError as error:
+        return Devices(problem=str(error).rstrip("."))
+    return Devices(capabilities, names, "" if names else "no GPU is visible")
 
 
-def _ask_bindings(driver: Any) -> Devices:
-    def checked(result: tuple[Any, ...]) -> Any:
-        if result[0]:
-            raise RuntimeError(result[0].name)
-        return result[-1]
-
-    checked(driver.cuInit(0))
-    attributes = driver.CUdevice_attribute
-    capabilities, names = [], []
-    for index in range(checked(driver.cuDeviceGetCount())):
-        device = checked(driver.cuDeviceGet(index))
-        major, minor = (
-            checked(driver.cuDeviceGetAttribute(attribute, device))
-            for attribute in (
-                attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
-                attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
-            )
-        )
-        capabilities.append(10 * major + minor)
-        names.append(checked(driver.cuDeviceGetName(256, device)).partition(b"\0")[0].decode())
-    return Devices(tuple(capabilities), tuple(names), "" if names else "no GPU is visible")
+def _name(device: int) -> str:
+    name = ctypes.create_string_buffer(256)
+    call("cuDeviceGetName", name, len(name), ask("cuDeviceGet", device))
+    return name.value.decode()
 
 
-def _ask_torch() -> Devices:
-    import torch
+def describe(status: int) -> str:
+    name, text = ctypes.c_char_p(), ctypes.c_char_p()
+    if found := library():
+        found.cuGetErrorName(status, ctypes.byref(name))
+        found.cuGetErrorString(status, ctypes.byref(text))
+    return f"{name.value.decode()}: {(text.value or b'').decode()}" if name.value else str(status)
 
-    if not torch.cuda.is_available():
-        return Devices(
-            problem="torch sees no GPU, and cuda-python (the cuda extra) is not installed"
-        )
-    found = [torch.cuda.get_device_properties(index) for index in range(torch.cuda.device_count())]
-    return Devices(
-        tuple(10 * gpu.major + gpu.minor for gpu in found), tuple(gpu.name for gpu in found)
-    )
+
+def function(name: str) -> Any:
+    """One of the driver's functions, for a caller that deals with its status itself."""
+    if problem := _start():
+        raise BackendUnavailableError(f"No GPU is usable: {problem}.")
+    if not hasattr(library(), name):
+        raise BackendUnavailableError(f"{name} needs a driver for CUDA 12. Upgrade the driver.")
+    return getattr(library(), name)
+
+
+def call(name: str, *arguments: object) -> None:
+    if status := function(name)(*arguments):
+        raise KernelError(f"{name} failed with {describe(status)}.")
+
+
+def ask(name: str, *arguments: object) -> int:
+    """Calls a function whose first parameter receives an int, and returns the int."""
+    value = ctypes.c_int()
+    call(name, ctypes.byref(value), *arguments)
+    return value.value
+
+
+def create(name: str, *arguments: object) -> ctypes.c_void_p:
+    """Calls a function whose first parameter receives a handle, and returns the handle."""
+    handle = ctypes.c_void_p()
+    call(name, ctypes.byref(handle), *arguments)
+    return handle
+
+
+@functools.cache
+def attribute(device: int, which: int) -> int:
+    return ask("cuDeviceGetAttribute", which, ask("cuDeviceGet", device))
+
+
+def capability(device: int) -> int:
+    return 10 * attribute(device, _MAJOR) + attribute(device, _MINOR)
+
+
+@functools.cache
+def _primary_context(device: int) -> ctypes.c_void_p:
+    return create("cuDevicePrimaryCtxRetain", ask("cuDeviceGet", device))
+
+
+@contextlib.contextmanager
+def on_device(device: int) -> Iterator[ctypes.c_void_p]:
+    """Makes the device's context current, and lets set-up calls pass during a graph capture."""
+    mode, context = ctypes.c_int(_RELAXED_CAPTURE), _primary_context(device)
+    with contextlib.ExitStack() as undo:
+        call("cuCtxPushCurrent_v2", context)
+        undo.callback(function("cuCtxPopCurrent_v2"), ctypes.byref(ctypes.c_void_p()))
+        call("cuThreadExchangeStreamCaptureMode", ctypes.byref(mode))
+        undo.callback(function("cuThreadExchangeStreamCaptureMode"), ctypes.byref(mode))
+        yield context

@@ -1,4 +1,4 @@
-"""Each framework's current CUDA stream."""
+"""Asks torch and CuPy for their current CUDA stream."""
 
 import ctypes
 import os

@@ -1,4 +1,4 @@
-"""What timing needs of a GPU: its figures, and graphs of a function's launches."""
+"""Serves the timers: describes the GPU, and captures a function's launches in a CUDA graph."""
 
 import contextlib
 import ctypes
@@ -12,10 +12,10 @@ from types import SimpleNamespace
 from typing import Any
 
 from jitcu_core import Device, JitcuError
-from jitcu_cuda.device import contexts
+from jitcu_cuda.device import driver
 
 _MEMORY_KHZ, _BUS_BITS, _L2_BYTES = 36, 37, 38  # CUdevice_attribute
-_THREAD_LOCAL = 1  # so that other threads may go on building and allocating
+_THREAD_LOCAL = 1  # a CUstreamCaptureMode, so that other threads may go on building and allocating
 
 _capturing = threading.RLock()
 _graphs: "weakref.WeakSet[Any]" = weakref.WeakSet()
@@ -25,7 +25,7 @@ def describe_device() -> Device:
     import torch
 
     device = torch.cuda.current_device()
-    khz, bits, cache = (contexts.attribute(device, a) for a in (_MEMORY_KHZ, _BUS_BITS, _L2_BYTES))
+    khz, bits, cache = (driver.attribute(device, a) for a in (_MEMORY_KHZ, _BUS_BITS, _L2_BYTES))
     transfers_per_second = 2 * khz * 1e3  # on both edges of the clock
     return Device(torch.cuda.get_device_name(device), cache, transfers_per_second * bits / 8)
 
@@ -41,7 +41,7 @@ def capture(function: Callable[[], object], count: int) -> Callable[[], object]:
     import torch
 
     side = _side_stream(torch.cuda.current_device())
-    with _capturing, torch.cuda.stream(side), _cupy_on(side.cuda_stream), _no_collection():
+    with _capturing, torch.cuda.stream(side), _cupy_on(side.cuda_stream), _gc_disabled():
         torch.cuda.synchronize()
         # torch keeps what a dead graph allocated, and cannot take it back during a capture. But a
         # live graph may use a cuBLAS workspace that torch freed along with a dead one.
@@ -67,18 +67,18 @@ def capture(function: Callable[[], object], count: int) -> Callable[[], object]:
 def rehearse(function: Callable[[], object], handle: int) -> None:
     """Captures one call without torch, whose random generator does not survive a failed capture."""
     stream, graph, nodes = ctypes.c_void_p(handle), ctypes.c_void_p(), ctypes.c_size_t()
-    contexts.call("cuStreamBeginCapture_v2", stream, _THREAD_LOCAL)
+    driver.call("cuStreamBeginCapture_v2", stream, _THREAD_LOCAL)
     try:
         function()
     except Exception as error:
         raise JitcuError(str(error).strip().partition("\n")[0] or repr(error)) from error
     finally:
-        status = contexts.started().cuStreamEndCapture(stream, ctypes.byref(graph))
+        status = driver.function("cuStreamEndCapture")(stream, ctypes.byref(graph))
         if graph:
-            contexts.call("cuGraphGetNodes", graph, None, ctypes.byref(nodes))
-            contexts.call("cuGraphDestroy", graph)
+            driver.call("cuGraphGetNodes", graph, None, ctypes.byref(nodes))
+            driver.call("cuGraphDestroy", graph)
     if status:
-        raise JitcuError(contexts.describe(status))
+        raise JitcuError(driver.describe(status))
     if not nodes.value:  # its replay would take no time at all
         raise JitcuError("it puts no work on the current stream")
 
@@ -91,7 +91,7 @@ def _side_stream(device: int) -> Any:
 
 
 @contextlib.contextmanager
-def _no_collection() -> Iterator[None]:
+def _gc_disabled() -> Iterator[None]:
     """Freeing another graph or device memory in the middle of a capture would spoil it."""
     was_on = gc.isenabled()
     gc.disable()
@@ -102,17 +102,11 @@ def _no_collection() -> Iterator[None]:
             gc.enable()
 
 
-@contextlib.contextmanager
-def _cupy_on(handle: int) -> Iterator[None]:
-    """CuPy has a current stream of its own."""
+def _cupy_on(handle: int) -> Any:
+    """A context in which the stream is current for CuPy, which does not follow torch's."""
     cupy = sys.modules.get("cupy")
     if cupy is None:
-        stream: Any = contextlib.nullcontext()
-    elif hasattr(cupy.cuda.Stream, "from_external"):
-        stream = cupy.cuda.Stream.from_external(
-            SimpleNamespace(__cuda_stream__=lambda: (0, handle))
-        )
-    else:
-        stream = cupy.cuda.ExternalStream(handle)
-    with stream:
-        yield
+        return contextlib.nullcontext()
+    if hasattr(cupy.cuda.Stream, "from_external"):
+        return cupy.cuda.Stream.from_external(SimpleNamespace(__cuda_stream__=lambda: (0, handle)))
+    return cupy.cuda.ExternalStream(handle)

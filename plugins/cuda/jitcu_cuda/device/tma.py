@@ -5,7 +5,7 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from jitcu_cuda.device import contexts
+from jitcu_cuda.device import driver
 
 _BYTES = 128
 # CUtensorMapDataType. A copy treats any other dtype as unsigned integers of its size.
@@ -28,13 +28,13 @@ def tensor_map(
     rank = len(shape)
     if not 1 <= rank <= 5 or len(box) != rank:
         raise ValueError(f"TMA needs rank 1 to 5 and a box of that rank, not {shape} and {box}.")
-    row = box[-1] * itemsize
+    row, outer = box[-1] * itemsize, strides[:-1]
     rules = {
         "elements of at most 8 bytes": itemsize in _UNSIGNED,
         "sizes from 1 to 2**32": all(1 <= size <= 1 << 32 for size in shape),
         "an address that is a multiple of 16": address % 16 == 0,
         "a contiguous last dimension": strides[-1] == itemsize or shape[-1] == 1,
-        "strides that are multiples of 16 bytes": all(s % 16 == 0 <= s for s in strides[:-1]),
+        "strides that are multiples of 16 bytes": all(s >= 0 and s % 16 == 0 for s in outer),
         "box sizes from 1 to 256": all(1 <= size <= 256 for size in box),
         "a box whose rows are a multiple of 16 bytes": row % 16 == 0,
         "a swizzle of 0, 32, 64 or 128": swizzle in _SWIZZLES,
@@ -46,19 +46,19 @@ def tensor_map(
             f"{address:#x}, box {box} and swizzle {swizzle}."
         )
 
-    room = bytearray(2 * _BYTES)
+    room = bytearray(2 * _BYTES)  # twice the size, so that an aligned descriptor fits
     padding = -ctypes.addressof(ctypes.c_char.from_buffer(room)) % _BYTES
     result: Any = (ctypes.c_ubyte * _BYTES).from_buffer(room, padding)
     result.array = array
-    with contexts.on_device(device):
-        contexts.call(  # the driver counts dimensions from the innermost
+    with driver.on_device(device):
+        driver.call(  # the driver counts dimensions from the innermost
             "cuTensorMapEncodeTiled",
             result,
             _DTYPES.get(str(array.dtype).removeprefix("torch."), _UNSIGNED[itemsize]),
             rank,
             ctypes.c_void_p(address),
             (ctypes.c_uint64 * rank)(*reversed(shape)),
-            (ctypes.c_uint64 * rank)(*reversed(strides[:-1])),
+            (ctypes.c_uint64 * rank)(*reversed(outer)),
             (ctypes.c_uint32 * rank)(*reversed(box)),
             (ctypes.c_uint32 * rank)(*[1] * rank),
             0,  # no interleave

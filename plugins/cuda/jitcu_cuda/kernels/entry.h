@@ -13,7 +13,7 @@ struct Argument_ : Param_<Type_> {};
 template <class Type_>
 struct Argument_<Type_&> : Passed_<Type_, Type_, JITCU_BY_REFERENCE> {};
 
-// What comes before "Type_ = " in each spelling, and need not be copied.
+// The length of what comes before "Type_ = " in each type's name, which need not be copied.
 constexpr int preamble_() {
   const char* const text_ = spell_<int>();
   int size_ = 0;
@@ -22,8 +22,8 @@ constexpr int preamble_() {
 }
 enum { preamble_size_ = preamble_() };
 
-// A line that says whether the kernel was found, then a line for each parameter. Without `out_` it
-// only counts. It calls nothing, since each call that NVRTC evaluates takes it 10 us.
+// Writes a line that says whether the kernel was found, then a line for each parameter. Without
+// `out_` it only counts. It calls nothing, since NVRTC takes 10 us to evaluate each call.
 constexpr int write_(char* out_, bool found_, const jitcu_type* types_, int count_) {
   int size_ = 2;
   if (out_) out_[0] = found_ ? 'y' : 'n', out_[1] = '\n';

@@ -7,20 +7,9 @@ flag must be free of shell syntax. The link is run without nvcc, so its flags ar
 import os
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from types import MappingProxyType
 
-# The options that nvcc and NVRTC share.
-OPTIONS: Mapping[str, bool | tuple[str, ...]] = MappingProxyType(
-    {
-        "extra_cuda_cflags": (),
-        "ptxas_options": (),
-        "keep_ptx": False,
-        "keep_cubin": False,
-        "keep_sass": False,
-    }
-)
 FLAG_VARIABLES = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
 
 _SHELL_SYNTAX = re.compile(r"""[$`;|&<>()#'"\\\n\r]""")
@@ -66,12 +55,10 @@ class NvccFlags:
         return self.values.get("-rdc") == "true" or not separate.isdisjoint(self.compile)
 
 
-def user_flags(given: Sequence[str]) -> list[str]:
-    """`given`, between the flags of nvcc's two variables."""
-    before, after = (
-        _words(text, name) if (text := os.environ.get(name)) else [] for name in FLAG_VARIABLES
-    )
-    return [*before, *given, *after]
+def user_flags(given: Sequence[str]) -> NvccFlags:
+    """Sorts the given flags together with those of NVCC_PREPEND_FLAGS and NVCC_APPEND_FLAGS."""
+    before, after = (_words(os.environ.get(name, ""), name) for name in FLAG_VARIABLES)
+    return sort_flags([*before, *given, *after])
 
 
 def sort_flags(flags: Iterable[str]) -> NvccFlags:
@@ -100,12 +87,13 @@ def sort_flags(flags: Iterable[str]) -> NvccFlags:
                     result.host += [name, item]
         else:
             result.values[name] = value
-            result.compile += [] if name == "-ccbin" else [checked_flag(f"{name}={value}")]
+            if name != "-ccbin":
+                result.compile.append(checked_flag(f"{name}={value}"))
     return result
 
 
 def _pairs(flags: Iterable[str], depth: int = 0) -> Iterator[tuple[str, str]]:
-    """Each flag that needs sorting as its short name and value, and any other word with no name."""
+    """Yields each flag that needs sorting as its short name and value. Other words have no name."""
     words = iter(flags)
     for word in words:
         name, equals, value = word.partition("=")
@@ -153,8 +141,8 @@ def _macros(value: str) -> list[str]:
 
 def _forwarded(name: str, value: str) -> list[str]:
     """The arguments that nvcc's shell would have made of the value, with nothing expanded."""
-    if value[0] == value[-1] == '"':  # copied from a command line, with its quotes
-        value = value[1:-1] if '"' not in value[1:-1] else value
+    if value[0] == value[-1] == '"' and '"' not in value[1:-1]:
+        value = value[1:-1]  # it was copied from a command line, with its quotes
     words = []
     for item in [value] if _names_a_path(value) else _items(value):
         words += [item] if _names_a_path(item) else _words(item, name)
@@ -167,7 +155,7 @@ def _names_a_path(word: str) -> bool:
 
 def _words(text: str, origin: str) -> list[str]:
     try:
-        return shlex.split(text)
+        return shlex.split(text) if text else []  # every load asks, and shlex is slow to start
     except ValueError as error:
         raise ValueError(f"Cannot read {text!r} in {origin}: {error}. Check its quotes.") from None
 

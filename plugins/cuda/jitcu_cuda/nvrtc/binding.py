@@ -1,4 +1,4 @@
-"""One run of NVRTC. As a script it is a worker of nvrtc_workers.py, so it imports nothing of ours."""
+"""Calls NVRTC through ctypes. workers.py runs this file as a script, so it imports nothing of ours."""
 
 import ctypes
 import marshal
@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-TAKEN = b"+"
+TAKEN = b"+"  # a worker's first answer to a request
 _IDLE_S = 10
 
 
@@ -34,9 +34,8 @@ class Nvrtc:
 
     def compile(self, text: bytes, name: str, flags: Sequence[str], kernels: int) -> Output:
         library, program = self._library, ctypes.c_void_p()
-        if library.nvrtcCreateProgram(
-            ctypes.byref(program), text, os.fsencode(name), 0, None, None
-        ):
+        file = os.fsencode(name)
+        if library.nvrtcCreateProgram(ctypes.byref(program), text, file, 0, None, None):
             raise MemoryError("NVRTC could not create a program.")
         try:
             names = [b"jitcu_kernel_%d::address_()" % index for index in range(kernels)]
@@ -68,7 +67,7 @@ class Nvrtc:
 
 
 def _serve(path: str) -> None:
-    # NVRTC itself may print.
+    # NVRTC itself may print, so replies get a descriptor of their own.
     requests, replies = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     nvrtc = Nvrtc(path)

@@ -1,30 +1,33 @@
 """Finds NVRTC and the headers that go with it."""
 
+import contextlib
+import fnmatch
 import functools
+import itertools
 import os
-import sys
 from collections.abc import Iterator, Sequence
 
-from jitcu_core import Compiler, ToolchainNotFoundError, package_folders
+from jitcu_core import Compiler, ToolchainNotFoundError, find_folders
 from jitcu_cuda import toolkit
 from jitcu_cuda.nvrtc.binding import Nvrtc
 
 INSTALL_HINT = '`pip install "cuda-toolkit[nvrtc,cudart,crt,cccl]"`'
-_LIBRARY_FOLDERS = ("lib64", "lib", "lib/*-linux-gnu")
+_LIBRARY_FOLDERS = ("lib64", "lib", f"lib/{os.uname().machine}-linux-gnu")
 _HEADER_FOLDERS = ("include", "targets/*/include")
-_CUDA_12_WHEELS = ("cuda_runtime", "cuda_cccl", "cuda_nvcc")
+_CUDA_12_HEADER_FOLDERS = ("cuda_runtime/include", "cuda_cccl/include", "cuda_nvcc/include")
 
 
 def find_nvrtc() -> Compiler:
-    """Its `identity` is the folders of CUDA's headers."""
-    roots = list(_roots())
+    """The result's `identity` lists the folders of CUDA's headers.
+
+    A toolkit may lack NVRTC, so the search goes on past a CUDA_HOME that has none.
+    """
+    roots = list(toolkit.cuda_roots())
     for origin, root in roots:
-        if found := _matches(
-            root, [f"{folder}/libnvrtc.so.[1-9][0-9]" for folder in _LIBRARY_FOLDERS]
-        ):
+        if found := _libraries(root):
             library = max(found)
-            folders = _header_folders(root, library[-2:], [other for _, other in roots])
-            return Compiler((library,), origin, identity=folders)
+            others = [other for _, other in roots if other != root]
+            return Compiler((library,), origin, identity=_headers(root, library[-2:], others))
     tried = "; ".join(f"{origin} (none in {root})" for origin, root in roots)
     raise ToolchainNotFoundError(
         f"NVRTC was not found.\nTried: {tried}.\nInstall it with {INSTALL_HINT}, set CUDA_HOME to a "
@@ -32,32 +35,34 @@ def find_nvrtc() -> Compiler:
     )
 
 
-def _roots() -> Iterator[tuple[str, str]]:
-    for variable in ("CUDA_HOME", "CUDA_PATH"):  # a toolkit may lack NVRTC, so these are not final
-        if value := os.environ.get(variable):
-            yield variable, os.path.abspath(value)
-    for root in (*toolkit.wheel_roots(), *package_folders("nvidia/cuda_nvrtc")):
-        yield "NVIDIA's wheels", root
-    for prefix in dict.fromkeys(filter(None, [os.environ.get("CONDA_PREFIX"), sys.prefix])):
-        yield "conda or Python prefix", prefix
-    for root in ("/usr/local/cuda", "/opt/cuda"):
-        yield "usual folder", root
+def _libraries(root: str) -> list[str]:
+    paths = []
+    for folder in _LIBRARY_FOLDERS:
+        with contextlib.suppress(OSError):
+            names = fnmatch.filter(os.listdir(f"{root}/{folder}"), "libnvrtc.so.[1-9][0-9]")
+            paths += [f"{root}/{folder}/{name}" for name in names]
+    return list(filter(os.path.exists, paths))  # which leaves out dangling links
 
 
-def _matches(root: str, patterns: Sequence[str]) -> list[str]:
-    return [path for pattern in patterns for path in toolkit.matches(root, pattern)]
+def _folders(root: str, patterns: Sequence[str]) -> Iterator[str]:
+    for pattern in patterns:
+        yield from find_folders(root, pattern)
 
 
-def _header_folders(own: str, major: str, roots: Sequence[str]) -> tuple[str, ...]:
-    """Those beside NVRTC. Headers come in several wheels, so a toolkit may fill a gap."""
-    if os.path.basename(own) == "cuda_nvrtc":
-        folders = _matches(os.path.dirname(own), [f"{name}/include" for name in _CUDA_12_WHEELS])
+def _headers(root: str, major: str, others: Sequence[str]) -> tuple[str, ...]:
+    """Headers come in several wheels, so toolkits of the same major release may fill a gap."""
+    if os.path.basename(root) == "cuda_nvrtc":
+        folders = list(_folders(os.path.dirname(root), _CUDA_12_HEADER_FOLDERS))
     else:
-        folders = _matches(own, _HEADER_FOLDERS)
-    runtimes = [f"{folder}/libcudart.so.{major}" for folder in _LIBRARY_FOLDERS]
-    for root in roots:
-        if root != own and _matches(root, runtimes):
-            folders += _matches(root, _HEADER_FOLDERS)[:1]
+        folders = list(_folders(root, _HEADER_FOLDERS))
+    seen: list[str] = []
+    for other in others:
+        runtimes = (f"{other}/{folder}/libcudart.so.{major}" for folder in _LIBRARY_FOLDERS)
+        has_runtime = any(os.access(path, os.F_OK) for path in runtimes)
+        # Links give one toolkit several names, such as /usr/local/cuda and /usr/local/cuda-13.0.
+        if has_runtime and not any(os.path.samefile(other, earlier) for earlier in seen):
+            seen.append(other)
+            folders += itertools.islice(_folders(other, _HEADER_FOLDERS), 1)
     nested = (path for folder in folders for path in (folder, f"{folder}/cccl"))
     return tuple(dict.fromkeys(filter(os.path.isdir, nested)))
 

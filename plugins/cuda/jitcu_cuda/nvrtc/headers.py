@@ -4,18 +4,17 @@ NVRTC never checks whether a precompiled header is outdated, so that is done her
 """
 
 import contextlib
-import functools
 import os
 import re
 import time
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from jitcu_cuda.kernels.file import ENTRY_CODE, count_kernels
+from jitcu_cuda.kernels.kernel_file import ENTRY_CODE, count_kernels
 from jitcu_cuda.nvrtc.binding import Nvrtc, Output
-from jitcu_cuda.nvrtc.workers import compile_in_worker, turn_here
+from jitcu_cuda.nvrtc.workers import claim_this_process, compile_in_worker
 
 _ENTERED = re.compile(rb'\nL \d+ "(.*)" 1(?=\n)')
 _SOURCE_LINE = re.compile(rb'^#include "(.*)"$', re.M)
@@ -26,7 +25,7 @@ _LEADING = re.compile(
     re.S,
 )
 _PLUGIN = f"{Path(__file__).parents[1]}/"
-_KEPT, _REMEMBERED = 4, 256
+_MAX_PRECOMPILED, _MAX_SEEN = 4, 256
 
 
 class Folders(NamedTuple):
@@ -44,11 +43,12 @@ class Folders(NamedTuple):
         return max(inside, key=len, default=None) in self.own
 
     def owns_name(self, name: str) -> bool:
-        return next((f for f in self.searched if os.path.isfile(f"{f}/{name}")), None) in self.own
+        found = [folder for folder in self.searched if os.path.isfile(f"{folder}/{name}")]
+        return bool(found) and found[0] in self.own
 
 
-class _Memory:
-    """A copy of a file, of which a killed process leaves nothing behind."""
+class _MemoryFile:
+    """A copy of a file in memory, so that a killed process leaves nothing behind."""
 
     def __init__(self, path: Path) -> None:
         self.descriptor = os.memfd_create("jitcu-pch")
@@ -58,7 +58,7 @@ class _Memory:
 
 
 class _Precompiled(NamedTuple):
-    file: _Memory
+    file: _MemoryFile
     headers: list[str]
     stamps: dict[str, tuple[int, ...]]  # of the headers, and of folders where others could appear
 
@@ -72,20 +72,14 @@ _seen: dict[_Key, bool] = {}  # whether precompiling is worth a try
 def compile_tracked(
     nvrtc: Nvrtc, unit: Path, flags: Sequence[str], folders: Folders, precompile: bool
 ) -> tuple[Output, list[str] | None]:
-    """The output, and the files that went into it if they are known."""
-    with turn_here() as is_here:
-        compiling = nvrtc.compile if is_here else functools.partial(compile_in_worker, nvrtc)
+    """Compiles the unit. Returns the output, and the files that went into it if they are known."""
+    with claim_this_process() as in_process:
         # A precompiled header serves only the process that made it.
-        return _compile(nvrtc, compiling, unit, flags, folders, precompile and is_here)
+        return _compile(nvrtc, unit, flags, folders, precompile and in_process, in_process)
 
 
 def _compile(
-    nvrtc: Nvrtc,
-    compiling: Callable[[bytes, str, Sequence[str], int], Output],
-    unit: Path,
-    flags: Sequence[str],
-    folders: Folders,
-    precompile: bool,
+    nvrtc: Nvrtc, unit: Path, flags: Sequence[str], folders: Folders, precompile: bool, here: bool
 ) -> tuple[Output, list[str] | None]:
     text = unit.read_bytes()
     source, prefix, rest = _split(text, folders)
@@ -96,11 +90,12 @@ def _compile(
         listing.unlink(missing_ok=True)
         # The front end's raw listing marks each file that it enters. NVRTC has no -MD.
         words = [*flags, *more, f"-Xcudafe=--list={listing}"]
-        output = compiling(code, str(unit), words, count_kernels(text))
-        entered = _entered(listing)
+        request = (code, str(unit), words, count_kernels(text))
+        output = nvrtc.compile(*request) if here else compile_in_worker(nvrtc, *request)
+        entered = _files_read(listing)
         return output, entered if source in entered else None
 
-    def run_with(flag: str) -> tuple[Output, list[str] | None]:
+    def run_with_pch(flag: str) -> tuple[Output, list[str] | None]:
         output, headers = run(prefix + rest, flag, "-pch-messages=false")
         if re.search(r"precompiled header|\bPCH\b", output.log):  # such as a full heap
             _seen[key] = False
@@ -113,28 +108,29 @@ def _compile(
     known = _precompiled.pop(key, None)
     if known and _stamps(known.stamps) == known.stamps:
         _precompiled[key] = known
-        output, headers = run_with(f"-use-pch=/proc/self/fd/{known.file.descriptor}")
+        output, headers = run_with_pch(f"-use-pch=/proc/self/fd/{known.file.descriptor}")
         return output, headers and [*known.headers, *headers]
     # Precompiling costs more than one build saves, so it waits for the first edit.
     if not _seen.get(key):
-        _remember(_seen, key, _seen.get(key, True), _REMEMBERED)
+        _remember(_seen, key, _seen.get(key, True), _MAX_SEEN)
         return run(text)
 
     started, path = time.time_ns(), unit.with_suffix(".pch")
-    output, headers = run_with(f"-create-pch={path}")
+    output, headers = run_with_pch(f"-create-pch={path}")
     if output.ok and headers and _seen.get(key):
         early = headers[: headers.index(source)]
         stamps = _stamps(_watched(early, folders.searched))
         is_ours = all(folders.owns(header) or header.startswith(_PLUGIN) for header in early)
         if is_ours and all(_is_settled(stamp[-1], started) for stamp in stamps.values() if stamp):
             with contextlib.suppress(OSError, AttributeError):  # some Pythons lack memfd_create
-                _remember(_precompiled, key, _Precompiled(_Memory(path), early, stamps), _KEPT)
+                made = _Precompiled(_MemoryFile(path), early, stamps)
+                _remember(_precompiled, key, made, _MAX_PRECOMPILED)
     path.unlink(missing_ok=True)
     return output, headers
 
 
 def _split(unit: bytes, folders: Folders) -> tuple[str, bytes, bytes]:
-    """The first source's path; what can be precompiled; and what follows."""
+    """Returns the first source's path, the text that can be precompiled, and the rest of the unit."""
     line = _SOURCE_LINE.search(unit)
     assert line, "a unit includes its sources"
     path, head = os.fsdecode(line[1]), unit[: line.start()]
@@ -143,12 +139,13 @@ def _split(unit: bytes, folders: Folders) -> tuple[str, bytes, bytes]:
         if match[2] and not folders.owns_name(match[2].decode()):
             break
         position = match.end()
-        includes += [match[1] + b"\n"] if match[1] else []
+        if match[1]:
+            includes.append(match[1] + b"\n")
     prefix = b"".join([head, *includes, os.fsencode(ENTRY_CODE), b"\n#pragma nv_hdrstop\n"])
     return path, prefix, unit[line.start() :]
 
 
-def _entered(listing: Path) -> list[str]:
+def _files_read(listing: Path) -> list[str]:
     try:
         names = dict.fromkeys(_ENTERED.findall(listing.read_bytes()))
     except OSError:
@@ -178,7 +175,8 @@ def _stamps(paths: Iterable[str]) -> dict[str, tuple[int, ...]]:
 
 def _is_settled(ctime: int, started: int) -> bool:
     """Whether the compiler saw this version, and the next edit would leave another stamp."""
-    return ctime + (10**8 if ctime % 10**9 else 2 * 10**9) < started
+    clock_step_ns = 10**8 if ctime % 10**9 else 2 * 10**9  # whole seconds mean a coarse clock
+    return ctime + clock_step_ns < started
 
 
 def _remember(table: dict[_Key, _Value], key: _Key, value: _Value, limit: int) -> None:

@@ -1,19 +1,20 @@
-"""Builds kernels with NVRTC, which is a library and no program."""
+"""Builds kernels with NVRTC, the compiler that runs as a library inside this process."""
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from jitcu_core import Compiler, Job, Plan, Probe, Report, Step, Toolchain
 from jitcu_cuda import compiler_log
-from jitcu_cuda.kernels import file as kernel_file
-from jitcu_cuda.nvcc.flags import OPTIONS
+from jitcu_cuda.kernels import kernel_file
+from jitcu_cuda.nvrtc.binding import Output
 from jitcu_cuda.nvrtc.find import INSTALL_HINT, find_nvrtc, load_nvrtc
 from jitcu_cuda.nvrtc.headers import Folders, compile_tracked
+from jitcu_cuda.nvrtc.workers import WorkerKilledError
+from jitcu_cuda.options import OPTIONS, device_flags, kept_files
 
-_HERE = Path(__file__).parent
 _INCLUDE_FLAG = re.compile(r"(?:-I|--include-path|-isystem|-idirafter)=?(.*)", re.S)
 _FIXES = (
     (
@@ -56,48 +57,43 @@ class NvrtcToolchain(Toolchain):
 
     def probe(self, compiler: Compiler) -> Probe:
         nvrtc = load_nvrtc(compiler.command[0])
-        files = (*nvrtc.files, kernel_file.__file__)
-        return Probe("NVRTC release {}.{}".format(*nvrtc.version), files)
-
-    def plan(self, job: Job) -> Plan:
-        raise ValueError("NVRTC compiles no host code. Use load_kernels, or the nvcc toolchain.")
+        return Probe("NVRTC release {}.{}".format(*nvrtc.version), nvrtc.files)
 
     def plan_kernels(self, job: Job) -> Plan:
         flags, folders = _flags(job)
         kernel_file.check_job(job, flags)
         codes: dict[str, kernel_file.Code] = {}
 
-        def compiling(target: str) -> Step:
-            words, depfile = [f"-arch={target}", *flags], kernel_file.beside(job, target, "d")
+        def compile_step(target: str) -> Step:
+            words = [f"-arch={target}", *flags]
 
-            def action() -> str:
-                codes[target], log = _compile(job, words, folders, depfile)
-                # In the form that C compilers print, from which the cache learns what to watch.
-                listed = "".join(f" {folder}\n" for folder in folders)
-                return f'#include "..." search starts here:\n{listed}End of search list.\n{log}'
+            def action() -> Report:
+                try:
+                    output, headers = _compile(job, words, folders)
+                except WorkerKilledError:
+                    return Report("", killed=True)
+                ptx = output.ptx.decode(errors="replace")
+                codes[target] = kernel_file.Code(output.cubin or output.ptx, ptx, output.symbols)
+                return Report(output.log, search_paths=folders, inputs=headers)
 
-            return Step((*job.compiler.command, *words, str(job.units[0])), depfile, action=action)
+            return Step((*job.compiler.command, *words, str(job.units[0])), action=action)
 
-        def pack() -> str:
-            kernel_file.write(job, codes)
-            return ""
-
-        packing = Step(("pack", str(job.output)), action=pack)
-        return kernel_file.plan_of(job, [list(map(compiling, job.targets)), [packing]])
+        packing = Step(("pack", str(job.output)), action=lambda: kernel_file.write(job, codes))
+        stages = [[compile_step(target) for target in job.targets], [packing]]
+        return Plan(stages, kept_files(job), retained=["*.ptx"])
 
     def read_log(self, text: str) -> Report:
         return compiler_log.read_nvcc_log(text)
 
     def advise(self, job: Job, log: str) -> str:
-        own = (fix for pattern, fix in _FIXES if re.search(pattern, log))
-        return next(own, "") or compiler_log.advise(log, job.probe.version)
+        return compiler_log.advise(log, job.probe.version, _FIXES)
 
     def dump(self, kind: str, library: Path) -> str:
         return kernel_file.dump(kind, library)
 
 
 def _flags(job: Job) -> tuple[list[str], list[str]]:
-    """All but the target's, and the folders in which they have NVRTC look for headers."""
+    """Returns all flags but the target's, and the folders in which NVRTC will look for headers."""
     options, given, folders = job.options, [], list(job.include_paths)
     libraries = [flag for flag in job.cflags if re.match(r"-[DUI].|-i(system|dirafter).", flag)]
     words = iter([*job.settings["extra_cuda_cflags"], *libraries])
@@ -111,34 +107,26 @@ def _flags(job: Job) -> tuple[list[str], list[str]]:
     folders += _own_folders(job)
 
     # NVRTC has no --expt-relaxed-constexpr; with this, a plain constexpr function works as in nvcc.
-    flags = ["-default-device", "-Xptxas=-v"]
+    flags = ["-default-device", *device_flags(job, options.debug)]
     if not any(re.match(r"--?std\b", flag) for flag in given):
         flags += [f"-std=c++{options.cxx_standard}"]
-    if options.debug:
-        flags += ["-G"]
-    else:
-        flags += ["-lineinfo"] * options.generate_line_info
-        flags += [f"-Xptxas=-O{options.opt_level}"] * (options.opt_level < 3)
-    flags += ["--use_fast_math"] * options.fast_math
-    flags += ["-DNDEBUG"] * (not options.enable_assertions)
-    flags += [f"-Xptxas={option}" for option in job.settings["ptxas_options"]]
     # A hit in the driver's cache would skip ptxas, and so lose the kernels' resource figures.
-    flags += ["-no-cache"] * (load_nvrtc(job.compiler.command[0]).version >= (12, 9))
+    if load_nvrtc(job.compiler.command[0]).version >= (12, 9):
+        flags.append("-no-cache")
     return [*flags, *(f"-I{folder}" for folder in folders), *given], folders
 
 
 def _own_folders(job: Job) -> list[str]:
-    return [*job.compiler.identity, str(_HERE / "include")]
+    # Ours is first, since a distribution's toolkit shares /usr/include with the C library's stdint.h.
+    return [str(Path(__file__).with_name("include")), *job.compiler.identity]
 
 
-def _compile(
-    job: Job, flags: list[str], folders: Sequence[str], depfile: Path
-) -> tuple[kernel_file.Code, str]:
+def _compile(job: Job, flags: list[str], folders: list[str]) -> tuple[Output, list[str] | None]:
     nvrtc, unit = load_nvrtc(job.compiler.command[0]), job.units[0]
     # -minimal saves a fifth of a small build, and leaves out textures and the device runtime.
     minimal = nvrtc.version >= (12, 4) and job.name not in _not_minimal
     where = Folders(folders, [job.include_paths[0], *_own_folders(job)])
-    quick = flags + ["-minimal"] * minimal
+    quick = [*flags, "-minimal"] if minimal else flags
     output, headers = compile_tracked(nvrtc, unit, quick, where, not job.forced)
     if not output.ok:  # no shortcut may be the cause of an error
         output, headers = compile_tracked(nvrtc, unit, flags, where, False)
@@ -146,8 +134,4 @@ def _compile(
             _not_minimal.add(job.name)
     if not output.ok:
         raise RuntimeError(output.log)
-    if headers is not None:  # else the pipeline warns, and does not cache the build
-        escaped = (re.sub(r"([ \t#])", r"\\\1", path) for path in headers)
-        depfile.write_bytes(os.fsencode(f"kernels: {' '.join(escaped)}\n"))
-    ptx = output.ptx.decode(errors="replace")
-    return kernel_file.Code(output.cubin or output.ptx, ptx, output.symbols), output.log
+    return output, headers

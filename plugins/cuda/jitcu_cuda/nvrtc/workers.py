@@ -11,16 +11,20 @@ import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from jitcu_cuda.nvrtc import binding as nvrtc_binding
+from jitcu_cuda.nvrtc import binding
 from jitcu_cuda.nvrtc.binding import TAKEN, Nvrtc, Output
 
 
+class WorkerKilledError(Exception):
+    """A worker was killed during a compile, most likely because memory ran out."""
+
+
 class _Worker:
-    """It ends by itself when it has been idle for a while, or when this process has gone."""
+    """A process that runs NVRTC. It ends when it has been idle for a while, or its parent has gone."""
 
     def __init__(self, library: str) -> None:
         self.process = subprocess.Popen(
-            [sys.executable, "-I", "-S", nvrtc_binding.__file__, library],
+            [sys.executable, "-I", "-S", binding.__file__, library],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
@@ -30,7 +34,7 @@ class _Worker:
         self.close = weakref.finalize(self, _close, self.process.stdout, self.process.stdin)
 
     def compile(self, request: bytes) -> Output | None:
-        """None if it had ended before it began."""
+        """Returns None if the worker had ended before it took the request."""
         process, answered = self.process, False
         assert process.stdin and process.stdout
         try:
@@ -45,11 +49,9 @@ class _Worker:
             return None
         except EOFError:
             status = process.wait()
-            # "Killed" is what the pipeline knows as a sign of too little memory.
-            killed = status == -signal.SIGKILL
-            raise RuntimeError(
-                "Killed" if killed else f"NVRTC ended with status {status}."
-            ) from None
+            if status == -signal.SIGKILL:
+                raise WorkerKilledError from None
+            raise RuntimeError(f"NVRTC ended with status {status}.") from None
         finally:
             if not answered:
                 process.kill()
@@ -62,14 +64,15 @@ def _close(*pipes: Any) -> None:
             pipe.close()
 
 
-_here = threading.Lock()
+_compiling = threading.Lock()
 _idle: dict[Nvrtc, list[_Worker]] = {}
 
 
 @contextlib.contextmanager
-def turn_here() -> Iterator[bool]:
-    """Whether this thread may compile in the process, because no other one is."""
-    is_free = (lock := _here).acquire(blocking=False)
+def claim_this_process() -> Iterator[bool]:
+    """Yields whether this thread may compile in the process, which one thread at a time may."""
+    lock = _compiling  # a fork replaces the global
+    is_free = lock.acquire(blocking=False)
     try:
         yield is_free
     finally:
@@ -80,11 +83,12 @@ def turn_here() -> Iterator[bool]:
 def compile_in_worker(
     nvrtc: Nvrtc, text: bytes, name: str, flags: Sequence[str], kernels: int
 ) -> Output:
-    """The job limit bounds how many workers there are."""
+    """Uses an idle worker or starts one. The core's job limit bounds how many there are."""
     idle = _idle.setdefault(nvrtc, [])
     with contextlib.suppress(OSError):  # such as a Python that cannot be started again
-        request, is_new = marshal.dumps((os.getcwd(), text, name, list(flags), kernels)), False
-        while not is_new:
+        request = marshal.dumps((os.getcwd(), text, name, list(flags), kernels))
+        is_new = False
+        while not is_new:  # an idle worker may have ended, but a new one gets no second try
             try:
                 worker = idle.pop()
             except IndexError:
@@ -96,8 +100,8 @@ def compile_in_worker(
 
 
 def _in_child() -> None:
-    global _here
-    _here = threading.Lock()
+    global _compiling
+    _compiling = threading.Lock()
     _idle.clear()
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from jitcu_cuda.tiles.parameters import Dtype, Extent, Layout, find_dtype
+from jitcu_cuda.tiles.parameters import Dtype, Extent, Extents, find_dtype
 
 _VECTOR_BYTES = _SIZE_DIVISOR = 16
 
@@ -12,19 +12,19 @@ class Array(NamedTuple):
     sizes: tuple[int, ...]
     strides: tuple[int, ...]  # in elements
     address: int
-    storage: int | None  # where addresses are only offsets into it
+    storage: int | None  # identifies a meta tensor's storage, into which `address` is an offset
 
     @property
     def alignment(self) -> int:
         return self.dtype.size if self.address % _VECTOR_BYTES else _VECTOR_BYTES
 
     @property
-    def layout(self) -> Layout:
-        """What a compiler needs to load whole vectors, as far as this array has it."""
+    def layout(self) -> Extents:
+        """The unit stride and the divisors of this array that let a compiler load whole vectors."""
         lanes = _VECTOR_BYTES // self.dtype.size
         ones = [(size > 1, dim) for dim, size in enumerate(self.sizes) if self.strides[dim] == 1]
         unit = max(ones)[1] if ones else None
-        return Layout(
+        return Extents(
             tuple(Extent(None, _divisor(size, _SIZE_DIVISOR)) for size in self.sizes),
             tuple(
                 Extent(1) if dim == unit else Extent(None, _divisor(stride, lanes))
@@ -34,11 +34,11 @@ class Array(NamedTuple):
 
     @property
     def is_distinct(self) -> bool:
-        """As jitcu_distinct of rules.h."""
+        """Whether no two elements share an address, as jitcu_distinct of rules.h decides it."""
         reach = 0
         for stride, size in sorted(zip(self.strides, self.sizes, strict=True)):
             if size > 1 and stride <= reach:
-                return not all(self.sizes)
+                return 0 in self.sizes
             reach += (size - 1) * stride
         return True
 
@@ -49,8 +49,10 @@ class Array(NamedTuple):
 
     @property
     def _end(self) -> int:
+        if 0 in self.sizes:
+            return self.address
         last = sum((size - 1) * step for size, step in zip(self.sizes, self.strides, strict=True))
-        return self.address + (last + 1) * self.dtype.size * all(self.sizes)
+        return self.address + (last + 1) * self.dtype.size
 
 
 def _divisor(number: int, wanted: int) -> int:
@@ -58,7 +60,7 @@ def _divisor(number: int, wanted: int) -> int:
 
 
 def read_array(name: str, example: Any) -> Array | None:
-    """None unless it is a torch, NumPy or CuPy array. It may be on any device, or have no data."""
+    """Reads a torch, NumPy or CuPy array on any device, or one without data. Else returns None."""
     what, storage = f"The example of {name}", None
     if hasattr(example, "untyped_storage"):
         if str(example.layout) != "torch.strided":
@@ -76,12 +78,11 @@ def read_array(name: str, example: Any) -> Array | None:
         address = example.ctypes.data if hasattr(example, "ctypes") else example.data.ptr
     else:
         return None
-    array = Array(dtype, tuple(example.shape), strides, address, storage)
     if min(strides, default=0) < 0:
         raise ValueError(
             f"{what} has a negative stride, which tile languages do not take. Copy it."
         )
-    return array
+    return Array(dtype, tuple(example.shape), strides, address, storage)
 
 
 def read_scalar(name: str, example: Any) -> Dtype:

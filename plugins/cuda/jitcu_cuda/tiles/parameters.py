@@ -1,4 +1,4 @@
-"""A specialised function's parameters, as the dispatcher and the rules see them."""
+"""Describes the parameters of a tile function, and what its compiler assumed of each."""
 
 import inspect
 import struct
@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 _BOOL, _SIGNED, _UNSIGNED, _FLOAT, _PLAIN = 1, 2, 3, 4, 6  # jitcu_category of abi.h
-_BY_VALUE, _BY_POINTER, _BY_VIEW = 0, 2, 3
-# Those that Python allows as names.
+_BY_VALUE, _BY_POINTER, _BY_VIEW = 0, 2, 3  # jitcu_form
+# The C++ keywords that Python allows as names.
 _CXX_KEYWORDS = """alignas alignof and_eq asm auto bitand bitor bool case catch char char16_t char32_t
     char8_t co_await co_return co_yield compl concept const const_cast consteval constexpr constinit
     decltype default delete do double dynamic_cast enum explicit export extern false float friend goto
@@ -56,7 +56,9 @@ class Extent(NamedTuple):
         return 32 if self.limit < 2**32 else 64
 
 
-class Layout(NamedTuple):
+class Extents(NamedTuple):
+    """What is assumed of an array's sizes and strides."""
+
     sizes: tuple[Extent, ...]
     strides: tuple[Extent, ...]
 
@@ -67,26 +69,33 @@ class Parameter:
 
     name: str
     dtype: Dtype
-    layout: Layout | None = None
+    layout: Extents | None = None
     is_pointer: bool = False
     alignment: int = 1
     written: bool = False
     constant: str | None = None  # as Python shows it
-    bits: int = 0  # the constant's
+    bits: int = 0  # the constant as a 64-bit word
 
     @property
     def declaration(self) -> str:
-        element = "const " * self._is_const + self.dtype.cxx
+        type_ = f"const {self.dtype.cxx}" if self._is_const else self.dtype.cxx
         if self.layout:
-            element = f"jc::View<{element}, {len(self.layout.sizes)}>"
-        return f"{element}{'*' * self.is_pointer} {cxx_name(self.name)}"
+            type_ = f"jc::View<{type_}, {self.rank}>"
+        elif self.is_pointer:
+            type_ += "*"
+        return f"{type_} {cxx_name(self.name)}"
+
+    @property
+    def rank(self) -> int:
+        return len(self.layout.sizes) if self.layout else 0
 
     @property
     def described(self) -> list[Any]:
-        """Its jitcu_type."""
-        dtype, rank = self.dtype, len(self.layout.sizes) if self.layout else 0
-        form = _BY_VIEW if self.layout else _BY_POINTER if self.is_pointer else _BY_VALUE
-        facts = [dtype.size, dtype.size or 1, dtype.category, int(self._is_const), form, rank]
+        """The fields of its jitcu_type, as kernels/entry.h gives them for a C++ kernel."""
+        dtype, form = self.dtype, _BY_POINTER if self.is_pointer else _BY_VALUE
+        if self.layout:
+            form = _BY_VIEW
+        facts = [dtype.size, dtype.size or 1, dtype.category, int(self._is_const), form, self.rank]
         return [f"[Type_ = {dtype.cxx}]", *facts]
 
     @property
@@ -95,11 +104,11 @@ class Parameter:
 
 
 def cxx_name(name: str) -> str:
-    return name + "_" * (name in _CXX_KEYWORDS)
+    return f"{name}_" if name in _CXX_KEYWORDS else name
 
 
 def find_dtype(what: str, name: str, language: str = "") -> Dtype:
-    """By torch's name for it, or by that of the language: "cutile" or "cute"."""
+    """Looks a dtype up by torch's name for it, or by its name in `language`: "cutile" or "cute"."""
     for own, dtype in DTYPES.items():
         if name == (getattr(dtype, language) if language else own):
             return dtype
@@ -109,7 +118,7 @@ def find_dtype(what: str, name: str, language: str = "") -> Dtype:
 
 
 def foreign_dtype(name: str, value: Any) -> Dtype | None:
-    """None unless it is a dtype of torch or NumPy, or a NumPy scalar type."""
+    """Converts a dtype of torch or NumPy, or a NumPy scalar type. Anything else gives None."""
     kinds = (value if isinstance(value, type) else type(value)).__mro__
     wanted = "generic" if isinstance(value, type) else "dtype"
     if not any(k.__name__ == wanted and k.__module__ in ("torch", "numpy") for k in kinds):
@@ -118,8 +127,8 @@ def foreign_dtype(name: str, value: Any) -> Dtype | None:
     return find_dtype(name, text.removeprefix("torch."))
 
 
-def plain(value: Any) -> Any:
-    """Python's own number for one of NumPy's, which is what a grid of configs often holds."""
+def from_numpy(value: Any) -> Any:
+    """Turns a NumPy scalar, which a grid of configs often holds, into a Python number."""
     is_scalar = any((k.__module__, k.__name__) == ("numpy", "generic") for k in type(value).__mro__)
     return value.item() if is_scalar else value
 
@@ -139,13 +148,13 @@ def constant(name: str, value: object) -> Parameter:
     return Parameter(name, DTYPES[dtype], constant=repr(value), bits=bits)
 
 
-def assign(
+def match_arguments(
     function: str,
     parameters: list[inspect.Parameter],
     example_args: tuple[object, ...],
     defines: Mapping[str, object],
 ) -> tuple[dict[str, object], dict[str, object]]:
-    """By name, the examples of what a call passes, and the values that the load fixes."""
+    """Returns, by parameter name, the examples of what a call passes and the values fixed at load."""
     names = [parameter.name for parameter in parameters]
     if starred := [p for p in parameters if p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]:
         raise TypeError(f"{function}() takes {starred[0]}. Give each parameter a name.")

@@ -43,7 +43,7 @@ static inline long long jitcu_span(const jitcu_place* at, void* const* args, lon
   return span;
 }
 
-// Each stride must step over all that the smaller ones reach.
+// Whether no two elements share an address: each stride must step over all that the smaller ones reach.
 static inline int jitcu_distinct(const jitcu_place* at, void* const* args) {
   const long long *sizes = (const long long*)args[at->arg] + 1, *strides = sizes + at->rank;
   for (int dim = 0; dim < at->rank; ++dim) {
@@ -89,7 +89,9 @@ static inline int jitcu_broken_rule(const jitcu_rule* rules, int count, void* co
       case JITCU_DISTINCT: holds = jitcu_distinct(&rule->at, args); break;
       default: holds = jitcu_apart(&rule->at, &rule->other, args);
     }
-    if (!holds && !jitcu_mend_stride(rule, args)) return *seen = word, index;
+    if (holds || jitcu_mend_stride(rule, args)) continue;
+    *seen = word;
+    return index;
   }
   return -1;
 }

@@ -1,4 +1,4 @@
-"""Turns what a compiler assumed into the rules of rules.h, each with the words of its refusal."""
+"""Turns what a compiler assumed into the rules of rules.h, each with its error message."""
 
 import enum
 from collections.abc import Iterator, Sequence
@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from jitcu_cuda.tiles.parameters import Extent, Parameter
 
-Kind = enum.IntEnum("Kind", "EQUALS MULTIPLE AT_MOST SAME OFFSETS DISTINCT APART", start=0)
+# The enum of rules.h.
+Check = enum.IntEnum("Check", "EQUALS MULTIPLE AT_MOST SAME OFFSETS DISTINCT APART", start=0)
+_Word = tuple[int, int]  # the index of an argument, and of a 64-bit word in it
 _RELOAD = "Load it with example_args like these arguments."
 
 
@@ -16,71 +18,68 @@ class Rule(NamedTuple):
 
 
 class Rules(list[Rule]):
-    """Starts with those about each parameter by itself, on which the others rely."""
+    """A function's rules. Those about a single parameter come first, since the others rely on them."""
 
     def __init__(self, parameters: Sequence[Parameter]) -> None:
         self.parameters = parameters
         for arg, parameter in enumerate(parameters):
             if parameter.constant is not None:
                 text = f"must be {parameter.constant}, the constant that was compiled in. {_RELOAD}"
-                self._add(Kind.EQUALS, parameter.bits, (arg, 0), text)
+                self._add(Check.EQUALS, parameter.bits, (arg, 0), text)
             if parameter.alignment > max(parameter.dtype.size, 1):
                 text = (
                     f"must be aligned to {parameter.alignment} bytes, as its example was. Pass a "
                     "copy, or load it with a misaligned example."
                 )
-                self._add(Kind.MULTIPLE, parameter.alignment, (arg, 0), text)
-            for word, (extent, has) in enumerate(_extents(parameter), 1):
-                self._add_extent(extent, (arg, word), has)
+                self._add(Check.MULTIPLE, parameter.alignment, (arg, 0), text)
+            for word, (extent, subject) in enumerate(_extents(parameter), 1):
+                self._add_extent(extent, (arg, word), subject)
 
     def same_as_size(self, arg: int, word: int, other: int, other_word: int) -> None:
-        extent, has = list(_extents(self.parameters[arg]))[word - 1]
+        extent, subject = list(_extents(self.parameters[arg]))[word - 1]
         text = (
-            f"{has}, which must equal the size of {self.parameters[other].name} in dimension "
+            f"{subject}, which must equal the size of {self.parameters[other].name} in dimension "
             f"{other_word - 1}."
         )
-        self._add(Kind.SAME, extent.divisor, (arg, word), text, (other, other_word))
+        self._add(Check.SAME, extent.divisor, (arg, word), text, (other, other_word))
 
     def narrow_offsets(self, arg: int, dims: Sequence[int]) -> None:
         text = "spans %lld elements, too many for its 32-bit offsets. Load it with 64-bit sizes."
-        self._add(Kind.OFFSETS, sum(1 << dim for dim in dims), (arg, 0), text)
+        self._add(Check.OFFSETS, sum(1 << dim for dim in dims), (arg, 0), text)
 
     def distinct(self, arg: int) -> None:
         text = f"is written, and has elements that share memory, unlike its example. {_RELOAD}"
-        self._add(Kind.DISTINCT, 0, (arg, 0), text)
+        self._add(Check.DISTINCT, 0, (arg, 0), text)
 
     def apart(self, arg: int, other: int) -> None:
         text = (
             f"overlaps {self.parameters[other].name}, and one of them is written. To allow that, "
             "load it with examples that overlap."
         )
-        self._add(Kind.APART, 0, (arg, 0), text, (other, 0))
+        self._add(Check.APART, 0, (arg, 0), text, (other, 0))
 
-    def _add_extent(self, extent: Extent, at: tuple[int, int], has: str) -> None:
+    def _add_extent(self, extent: Extent, at: _Word, subject: str) -> None:
         if extent.constant is not None:
-            text = f"{has}, and was compiled for {extent.constant}. {_RELOAD}"
-            self._add(Kind.EQUALS, extent.constant, at, text)
+            text = f"{subject}, and was compiled for {extent.constant}. {_RELOAD}"
+            self._add(Check.EQUALS, extent.constant, at, text)
             return
-        fix = "Pass a copy if it is reversed" + ", or use 64-bit indices" * (extent.bits == 32)
-        self._add(Kind.AT_MOST, extent.limit, at, f"{has}, outside 0 to {extent.limit}. {fix}.")
+        fix = "Pass a copy if it is reversed"
+        if extent.bits == 32:
+            fix += ", or use 64-bit indices"
+        self._add(
+            Check.AT_MOST, extent.limit, at, f"{subject}, outside 0 to {extent.limit}. {fix}."
+        )
         if extent.divisor > 1:
-            text = f"{has}, and was compiled for multiples of {extent.divisor}. {_RELOAD}"
-            self._add(Kind.MULTIPLE, extent.divisor, at, text)
+            text = f"{subject}, and was compiled for multiples of {extent.divisor}. {_RELOAD}"
+            self._add(Check.MULTIPLE, extent.divisor, at, text)
 
-    def _add(
-        self,
-        kind: Kind,
-        value: int,
-        at: tuple[int, int],
-        text: str,
-        other: tuple[int, int] = (0, 0),
-    ) -> None:
+    def _add(self, kind: Check, value: int, at: _Word, text: str, other: _Word = (0, 0)) -> None:
         numbers = [int(kind), value, *self._place(*at), *self._place(*other)]
         self.append(Rule(numbers, f"argument {at[0] + 1} ({self.parameters[at[0]].name}) {text}"))
 
     def _place(self, arg: int, word: int) -> tuple[int, int, int, int]:
         parameter = self.parameters[arg]
-        rank = len(parameter.layout.sizes) if parameter.layout else -1
+        rank = parameter.rank if parameter.layout else -1
         return arg, word, rank, 8 if parameter.is_pointer else parameter.dtype.size
 
 

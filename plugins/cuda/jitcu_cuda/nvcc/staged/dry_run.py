@@ -9,14 +9,14 @@ Command = tuple[str, ...]
 # Only what a shell would pass on as it stands: no expansion, pattern, escape or operator.
 _WORD = r'(?:"[^"$`\\]*"|[\w./=+:@%,-])+'
 _LINE = re.compile(rf" *{_WORD}(?: +{_WORD})* *")
-# Its steps, a letter each: preprocess for each target and the host, filter dependencies, split
+# nvcc's steps, a letter each: preprocess for each target and the host, filter dependencies, split
 # the host code off, compile and assemble for each target, bundle, and compile the host code.
 _ORDER = re.compile(r"E+EDS(?:CA*)+BH")
 _TOOLS = {"cudafe++": "S", "cicc": "C", "ptxas": "A", "fatbinary": "B"}
 
 
 class UnknownError(Exception):
-    """Something that only nvcc itself can be trusted with."""
+    """The build has something that staging does not know, so plain nvcc must run."""
 
 
 @dataclass(frozen=True)
@@ -47,17 +47,17 @@ def read_listing(text: str, host_compiler: str) -> Listing:
     if not _ORDER.fullmatch("".join(kind for kind, _ in steps)):
         raise UnknownError("nvcc's steps are not the known ones")
 
-    def of(wanted: str) -> list[Command]:
+    def commands(wanted: str) -> list[Command]:
         return [command for kind, command in steps if kind == wanted]
 
     listing = Listing(
         env,
-        {value_of(command, "-o"): command for command in of("E")},
-        of("S")[0],
-        of("C"),
-        of("A"),
-        of("B")[0],
-        of("H")[0],
+        {value_of(command, "-o"): command for command in commands("E")},
+        commands("S")[0],
+        commands("C"),
+        commands("A"),
+        commands("B")[0],
+        commands("H")[0],
         [command for _, command in steps if command],
     )
     read = [listing.split[-1], *map(input_of, listing.compiles)]
@@ -78,7 +78,7 @@ def value_of(command: Command, flag: str) -> str:
 
 
 def input_of(command: Command) -> str:
-    """Of a command that ends in `INPUT -o OUTPUT`."""
+    """The input file of a command that ends in `INPUT -o OUTPUT`."""
     if len(command) < 4 or command[-2] != "-o":
         raise UnknownError(f"{command[0]} does not end in its input and output")
     return command[-3]
@@ -92,5 +92,7 @@ def _words(line: str) -> Command:
 
 def _kind(command: Command, host_compiler: str) -> str:
     if os.path.normpath(command[0]) == os.path.normpath(host_compiler):
-        return "E" if "-E" in command else "H" if "-c" in command else "?"
+        if "-E" in command:
+            return "E"
+        return "H" if "-c" in command else "?"
     return _TOOLS.get(os.path.basename(command[0]), "?")

@@ -20,7 +20,7 @@ _MARKER_OR_BLANK = re.compile(rb'^(?:# \d+(?: "[^\n]*)?)?\n', re.M)
 _DEVICE_BODY = re.compile(rb"(?<=\n#if 0\n)(?:(?!#(?:if|el|endif))[^\n]*\n)*(?=#endif\n)")
 _PRAGMA = re.compile(rb"\n(#pragma [^\n]*)")
 _RAW_STRING = re.compile(rb'R"[^\s()\\"]{0,16}\(')
-_READS_ITS_PLACE = re.compile(rb"__builtin_(?:LINE|FILE|COLUMN|source_location)")
+_SOURCE_LOCATION = re.compile(rb"__builtin_(?:LINE|FILE|COLUMN|source_location)")
 # JITCU_CHECK names its file and line, and source text has a new file after every edit.
 # The splitter cuts a long string into adjacent ones.
 _CHECK = re.compile(
@@ -60,7 +60,7 @@ _DATA_LINE = re.compile(rb'^"(\.quad [0-9a-fx, ]+)\\n"\n', re.M)
 
 
 class HostCode:
-    """Made once the splitter and the device compilers have run."""
+    """The host half of one unit. Create it after the splitter (cudafe++) and cicc have run."""
 
     def __init__(
         self,
@@ -82,18 +82,18 @@ class HostCode:
 
         folders = ("/usr/include/", "/usr/lib/gcc/", listing.env["TOP"], *stable_folders)
         self._headers, rest = split_headers(self._source.read_bytes(), folders)
-        self._places: list[bytes] = []
+        self._locations: list[bytes] = []
         self._rest = rest if _RAW_STRING.search(rest) else self._without_device_code(rest)
         # The response file's name varies, and `flags` has its contents.
         command = [word for word in self._compiler if not word.startswith("@")]
         self._headers_key = hashlib.sha256(repr([command, flags]).encode() + self._headers).digest()
 
     def steps(self) -> list[Step]:
-        """What can run while the device code is assembled."""
+        """The steps that compile the host code. They can run while the device code is assembled."""
         self._folder.mkdir()
         stub = self._stub.read_bytes()
         text = self._rest + b"\0" + stub
-        if not _RAW_STRING.search(text) and not _READS_ITS_PLACE.search(self._headers + text):
+        if not _RAW_STRING.search(text) and not _SOURCE_LOCATION.search(self._headers + text):
             text = _MARKER_OR_BLANK.sub(b"", text)
         key = b"host code\0" + self._headers_key + _BUNDLE_HEAD + _BUNDLE_TAIL + text
         if self._parts.fetch(key, self._assembly):
@@ -105,17 +105,15 @@ class HostCode:
         (self._folder / self._bundle.name).write_bytes(_BUNDLE_HEAD + _BUNDLE_TAIL)
         # A precompiled header forgets which warnings it turned off.
         pragmas = [line for line in _PRAGMA.findall(self._headers) if b" diagnostic " in line]
-        places = (
-            b'extern "C" __attribute__((visibility("hidden"))) const char jitcu_place_%d[];' % index
-            for index in range(len(self._places))
-        )
+        declare = b'extern "C" __attribute__((visibility("hidden"))) const char jitcu_place_%d[];'
+        places = [declare % index for index in range(len(self._locations))]
         source = self._folder / self._source.name
         source.write_bytes(b"\n".join([b'#include "headers.h"', *pragmas, *places, self._rest]))
         command = (*self._compiler, "-S", str(source), "-o", str(self._assembly))
         return [self._attempt(command, key, self._assembly), *self._precompile()]
 
     def last_step(self) -> Step | None:
-        """Makes the object. None if nvcc's own step must, as it has something to report."""
+        """The step that makes the object, or None if nvcc's own must run to report a diagnostic."""
         if not self._is_compiled:
             return None
         bundle = self._bundle.read_bytes()
@@ -124,7 +122,7 @@ class HostCode:
             raise UnknownError("the device binary is not embedded in the known way")
         lines = [self._assembly.read_bytes(), b'.section .nv_fatbin, "a"\n.align 8\nfatbinData:']
         lines += [*_DATA_LINE.findall(bundle), b".section .rodata"]
-        lines += [b"jitcu_place_%d: .string %s" % pair for pair in enumerate(self._places)]
+        lines += [b"jitcu_place_%d: .string %s" % pair for pair in enumerate(self._locations)]
         whole = self._folder / "whole.s"
         whole.write_bytes(b"\n".join([*lines, b""]))
         host = self._listing.host
@@ -138,16 +136,16 @@ class HostCode:
         return Step((), staging=assemble)
 
     def _without_device_code(self, text: bytes) -> bytes:
-        """Blanks the bodies that the splitter left under #if 0, and moves the checks' places out."""
+        """Blanks the bodies that the splitter left under #if 0, and moves the checks' locations out."""
 
         def moved(check: re.Match[bytes]) -> bytes:
-            self._places.append(check[2].replace(b'" "', b""))
-            return check[1] + b"::jitcu_place_%d" % (len(self._places) - 1)
+            self._locations.append(check[2].replace(b'" "', b""))
+            return check[1] + b"::jitcu_place_%d" % (len(self._locations) - 1)
 
         return _CHECK.sub(moved, _DEVICE_BODY.sub(lambda body: b"\n" * body[0].count(b"\n"), text))
 
     def _attempt(self, command: Command, key: bytes, result: Path) -> Step:
-        """Keeps the result only if the compiler had nothing to say."""
+        """A step that runs the command, and keeps its result only if there was no diagnostic."""
 
         def run(_: Step) -> Staging:
             with contextlib.suppress(JitcuError):
@@ -179,7 +177,7 @@ class HostCode:
 
 
 def split_headers(text: bytes, folders: Sequence[str]) -> tuple[bytes, bytes]:
-    """The leading text that came from headers in `folders`, if it can be precompiled; and the rest."""
+    """Splits off the leading text that came from headers in `folders`, if it can be precompiled."""
     start = text.find(b"\n")  # the first line names the unit
     stable = tuple(folder.encode(errors="surrogateescape") for folder in folders)
     markers = _FILE_MARKER.finditer(text, start)
@@ -187,12 +185,14 @@ def split_headers(text: bytes, folders: Sequence[str]) -> tuple[bytes, bytes]:
     headers = text[start : end + 1]
     pragmas = [line for line in _PRAGMA.findall(headers) if b"GCC diagnostic " not in line]
     pushes = sum(b"GCC visibility push" in line for line in pragmas)
+    pops = sum(b"GCC visibility pop" in line for line in pragmas)
     if (
         len(headers) > _MAX_PRECOMPILED_BYTES
         or headers.count(b"{") != headers.count(b"}")
         or headers.count(b"\n#include") != headers.count(b'\n#include "crt/host_runtime.h"\n')
         # Any other pragma may set a state, such as packing, that precompiling loses.
-        or not pushes == sum(b"GCC visibility pop" in line for line in pragmas) == len(pragmas) / 2
+        or pushes != pops
+        or pushes + pops != len(pragmas)
     ):
         return b"", text
     return headers, text[end + 1 :] if end > start else text

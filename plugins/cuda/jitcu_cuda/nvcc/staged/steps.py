@@ -15,14 +15,12 @@ from jitcu_core import Job, Parts, Probe, Staging, Step
 from jitcu_cuda.nvcc.staged.dry_run import Command, UnknownError, input_of, read_listing, value_of
 from jitcu_cuda.nvcc.staged.host_code import HostCode
 
-SWITCH = "JITCU_NVCC_STAGED"
+STAGING_VARIABLE = "JITCU_NVCC_STAGED"
 
 _VERSIONS = re.compile(r"nvcc release 13\.0\.\d+ on gcc version 1[1-4]\..*")
 _HOST_COMPILER = re.compile(r"(x86_64-[\w-]+-)?(g\+\+|gcc|c\+\+)(-\d+)?")
 # A script that does nothing but start the real nvcc, as some images have on PATH.
-_FORWARDER = re.compile(
-    rb'#! ?/(?:usr/)?bin/(?:env )?(?:ba)?sh\n+exec "?(/[\w./+-]+)"? "\$@"\n*',
-)
+_FORWARDER = re.compile(rb'#! ?/(?:usr/)?bin/(?:env )?(?:ba)?sh\n+exec "?(/[\w./+-]+)"? "\$@"\n*')
 _TAKE_A_VALUE = ("-ccbin", "-Xcompiler", "--keep-dir", "-MF", "-o", "-isystem", "-include")
 _NVCC_FLAG = re.compile(
     r"-[DUI].+|-O=?\d|-std=c\+\+\d+|-c|-MD|--keep|-w|-Xptxas=.+|-rdc=false|-cudart=\w+"
@@ -43,9 +41,9 @@ _listings: dict[str, tuple[Probe, str]] = {}
 
 
 def with_staging(step: Step, job: Job, host_flags: Sequence[str]) -> Step:
-    """`step` compiles one unit with nvcc, which hands `host_flags` to the host compiler."""
+    """Adds staging to a step that runs nvcc on one unit, with `host_flags` for the host compiler."""
     unit, parts = step.unit, job.parts
-    if os.environ.get(SWITCH) == "0" or not (unit and parts) or unit.suffix != ".cu":
+    if os.environ.get(STAGING_VARIABLE) == "0" or not (unit and parts) or unit.suffix != ".cu":
         return step
 
     def staging(given: Step) -> Staging:
@@ -64,7 +62,7 @@ def _check_programs(job: Job) -> None:
     if not _VERSIONS.fullmatch(job.probe.version) or os.uname().machine != "x86_64":
         raise UnknownError(f"the steps of {job.probe.version} are not known")
     nvcc = job.probe.facts["nvcc"]
-    if forwarder := _FORWARDER.fullmatch(_head(nvcc)):
+    if forwarder := _FORWARDER.fullmatch(_first_bytes(nvcc)):
         nvcc = os.fsdecode(forwarder[1])
     host = os.path.realpath(job.compiler.helpers["host"])
     if not os.path.samefile(nvcc, f"{job.probe.facts['root']}/bin/nvcc") or not _is_binary(nvcc):
@@ -73,13 +71,13 @@ def _check_programs(job: Job) -> None:
         raise UnknownError(f"{host} is a wrapper")
 
 
-def _head(path: str) -> bytes:
+def _first_bytes(path: str) -> bytes:
     with open(path, "rb") as file:
         return file.read(4096)
 
 
 def _is_binary(path: str) -> bool:
-    return _head(path).startswith(b"\x7fELF")
+    return _first_bytes(path).startswith(b"\x7fELF")
 
 
 def _check_flags(nvcc_flags: Sequence[str], host_flags: Sequence[str]) -> None:
@@ -104,10 +102,10 @@ def _compile(step: Step, unit: Path, job: Job, parts: Parts, host_flags: Sequenc
     env = {**step.env, **listing.env}
     logs: dict[Command, str] = {}
 
-    def in_turn(*batches: Sequence[Command]) -> Step:
+    def in_order(*batches: Sequence[Command]) -> Step:
         def run(_: Step) -> Staging:
             for batch in batches:
-                outputs = yield [Step(_adapted(command), env=env) for command in batch]
+                outputs = yield [Step(_standalone(command), env=env) for command in batch]
                 logs.update(zip(batch, outputs, strict=True))
             return ""
 
@@ -116,12 +114,12 @@ def _compile(step: Step, unit: Path, job: Job, parts: Parts, host_flags: Sequenc
     # The device compiler would wait for the splitter only to get this name, so both are given it.
     Path(value_of(listing.split, "--module_id_file_name")).write_text(_module_id(unit))
     yield [
-        in_turn([listing.preprocess[listing.split[-1]]], [listing.split]),
-        *(in_turn([listing.preprocess[input_of(each)]], [each]) for each in listing.compiles),
+        in_order([listing.preprocess[listing.split[-1]]], [listing.split]),
+        *(in_order([listing.preprocess[input_of(each)]], [each]) for each in listing.compiles),
     ]
     host = HostCode(listing, env, parts, host_flags, job.include_paths[:1])
-    yield [in_turn(listing.assembles, [listing.bundle]), *host.steps()]
-    yield [host.last_step() or in_turn([listing.host])]
+    yield [in_order(listing.assembles, [listing.bundle]), *host.steps()]
+    yield [host.last_step() or in_order([listing.host])]
 
     rules = (Path(f"{output}.d").read_bytes() for output in listing.preprocess)
     needs = (rule.removeprefix(b"unit:").rstrip(b"\n") for rule in rules)
@@ -130,15 +128,14 @@ def _compile(step: Step, unit: Path, job: Job, parts: Parts, host_flags: Sequenc
 
 
 def _dry_run(step: Step, unit: Path, job: Job, host_flags: Sequence[str]) -> Staging:
-    """What nvcc would run. It starts the host compiler to tell, so the answer is remembered.
+    """Asks nvcc what it would run. That starts the host compiler, so the answer is remembered.
 
-    It is asked about a unit of another name, since its steps depend on no name or text.
+    The steps do not depend on the unit's name or text, so one answer about a placeholder serves all.
     """
     own, other = f"{job.folder}/{unit.stem}.", f"{job.folder}/{_ANY_UNIT}."
     command = [other + w.removeprefix(own) if w.startswith(own) else w for w in step.command]
-    key = repr([command, host_flags, step.env, {**os.environ}]).replace(
-        job.folder.name, _ANY_FOLDER
-    )
+    key = repr([command, host_flags, step.env, dict(os.environ)])
+    key = key.replace(job.folder.name, _ANY_FOLDER)
     probe, text = _listings.get(key, (None, ""))
     if probe is not job.probe:  # the core hands out the same one while the programs are unchanged
         Path(f"{other}cu").touch()
@@ -150,7 +147,7 @@ def _dry_run(step: Step, unit: Path, job: Job, host_flags: Sequence[str]) -> Sta
     return text.replace(_ANY_UNIT, unit.stem).replace(_ANY_FOLDER, job.folder.name)
 
 
-def _adapted(command: Command) -> Command:
+def _standalone(command: Command) -> Command:
     if "-E" in command and command[-1].endswith(".ii"):  # nvcc would make the depfile itself
         return (*command, "-MD", "-MT", "unit", "-MF", f"{command[-1]}.d")
     return tuple(word for word in command if word != "--gen_module_id_file")

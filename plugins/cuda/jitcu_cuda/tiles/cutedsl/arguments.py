@@ -19,13 +19,13 @@ from jitcu_cuda.tiles.parameters import (
     DTYPES,
     Dtype,
     Extent,
-    Layout,
+    Extents,
     Parameter,
-    assign,
     constant,
     find_dtype,
     foreign_dtype,
-    plain,
+    from_numpy,
+    match_arguments,
 )
 from jitcu_cuda.tiles.rules import Rules
 
@@ -33,7 +33,7 @@ from jitcu_cuda.tiles.rules import Rules
 _ALIGNMENT = re.compile(r"align<(\d+)>")
 _LAYOUT = re.compile(r'"\(([^()]*)\):\(([^()]*)\)"')
 _EXTENT = re.compile(r"(\d+)|\?(?:\{(i64)? ?(?:div=(\d+))?\})?")
-_NARROW = 2**31 - 1
+_INT32_MAX = 2**31 - 1
 
 
 class Arguments:
@@ -49,7 +49,7 @@ class Arguments:
             )
         self.stream = streams[0]
         others = [parameter for key, parameter in declared.items() if key != self.stream]
-        examples, fixed = assign(name, others, program.example_args, program.defines)
+        examples, fixed = match_arguments(name, others, program.example_args, program.defines)
         for key, value in fixed.items():
             if value is not None and not _is_constexpr(declared[key]):
                 raise TypeError(
@@ -77,12 +77,12 @@ class Arguments:
 
     @property
     def passed(self) -> list[str]:
-        """The names of those that the compiled function takes, in its order."""
+        """The names of the parameters that the compiled function takes, in its order."""
         dynamic = {self.stream, *(p.name for p in self.parameters if p.constant is None)}
         return [key for key in self.signature.parameters if key in dynamic]
 
     def specialise(self, types: Sequence[str]) -> Rules:
-        """`types` are those of the traced function's parameters: all that the compiler assumes."""
+        """Makes the rules from the traced function's parameter types, which hold every assumption."""
         if len(types) != len(self.passed):
             raise TypeError(
                 f"CuTe DSL gives {self.name}() the parameters {', '.join(types)}, and jitcu can pass "
@@ -96,14 +96,15 @@ class Arguments:
         sizes: dict[int, tuple[int, int]] = {}  # where each symbol is first a size
         strides = []
         for arg, parameter in enumerate(parameters):
-            if not (layout := parameter.layout):
+            layout = parameter.layout
+            if not layout:
                 continue
             tensor = self.values[parameter.name]
             for word, size in enumerate(tensor.shape, 1):
                 if isinstance(size, cute.SymInt) and id(size) in sizes:
                     rules.same_as_size(arg, word, *sizes[id(size)])
                 sizes.setdefault(id(size), (arg, word))
-            strides += [(arg, *each) for each in enumerate(tensor.stride, 1 + len(layout.sizes))]
+            strides += [(arg, *each) for each in enumerate(tensor.stride, 1 + parameter.rank)]
             # A coordinate times a stride has the wider type of the two.
             pairs = enumerate(zip(*layout, strict=True))
             if narrow := [dim for dim, pair in pairs if max(e.bits for e in pair) == 32]:
@@ -120,11 +121,10 @@ class Arguments:
         name, wanted = declared.name, _without_none(declared.annotation)
         self.values[name] = example
         if example is None or _is_constexpr(declared):
-            self.values[name] = plain(example)
-            return constant(name, plain(example))
-        if not isinstance(example, cute.Tensor | cute.Pointer) and (
-            array := read_array(name, example)
-        ):
+            self.values[name] = from_numpy(example)
+            return constant(name, from_numpy(example))
+        is_cute = isinstance(example, cute.Tensor | cute.Pointer)
+        if not is_cute and (array := read_array(name, example)):
             example = self.values[name] = _stand_in(array, wanted is cute.Pointer)
         if isinstance(example, cute.Tensor):
             return Parameter(name, _dtype(name, example.element_type))
@@ -138,7 +138,7 @@ class Arguments:
         kinds = (kind for kind in (wanted, type(example)) if isinstance(kind, type))
         numeric = next((kind for kind in kinds if issubclass(kind, cutlass.Numeric)), None)
         dtype = _dtype(name, numeric) if numeric else read_scalar(name, example)
-        # Its value would be in the function's name, and so in the key.
+        # Any value but a fixed one would get into the function's name, and so into the cache key.
         self.values[name] = (numeric or getattr(cutlass, dtype.cute))(1)
         return Parameter(name, dtype)
 
@@ -154,13 +154,13 @@ def _is_constexpr(parameter: inspect.Parameter) -> bool:
 
 def _without_none(annotation: Any) -> Any:
     choices = typing.get_args(annotation)
-    is_optional = len(choices) == 2 and type(None) in choices
-    return choices[choices[0] is type(None)] if is_optional else annotation
+    others = [choice for choice in choices if choice is not type(None)]
+    return others[0] if len(choices) == 2 and len(others) == 1 else annotation
 
 
 def _fixed(name: str, value: object) -> object:
     own = foreign_dtype(name, value)
-    return getattr(cutlass, own.cute) if own else plain(value)
+    return getattr(cutlass, own.cute) if own else from_numpy(value)
 
 
 def _dtype(name: str, numeric: type) -> Dtype:
@@ -173,26 +173,30 @@ def _stand_in(array: Array, as_pointer: bool) -> Any:
     dtype, layout = getattr(cutlass, array.dtype.cute), array.layout
     if as_pointer:
         return runtime.make_ptr(dtype, 0, cutlass.AddressSpace.gmem, assumed_align=array.alignment)
-    size_type = cute.sym_int64 if max(array.sizes, default=0) > _NARROW else cute.sym_int32
+    size_type = cute.sym_int64 if max(array.sizes, default=0) > _INT32_MAX else cute.sym_int32
     sizes = tuple(size_type(divisibility=size.divisor) for size in layout.sizes)
     strides = tuple(s.constant or cute.sym_int64(divisibility=s.divisor) for s in layout.strides)
     return runtime.make_fake_tensor(dtype, sizes, strides, assumed_align=array.alignment)
 
 
 def _assumed(parameter: Parameter, text: str) -> Parameter:
-    alignment = int(found[1]) if (found := _ALIGNMENT.search(text)) else 1
+    """Adds what the parameter's MLIR type, `text`, says of its alignment, sizes and strides."""
+    aligned, shaped = _ALIGNMENT.search(text), _LAYOUT.search(text)
+    alignment = int(aligned[1]) if aligned else 1
     if parameter.is_pointer:
         return dataclasses.replace(parameter, alignment=alignment)
-    lists = found.groups() if (found := _LAYOUT.search(text)) else ("unknown",)
+    lists = shaped.groups() if shaped else ()
     items = [[_EXTENT.fullmatch(item) for item in listed.split(",") if item] for listed in lists]
-    if not all(itertools.chain(*items)):
+    if not shaped or not all(itertools.chain(*items)):
         raise TypeError(
             f"The example of {parameter.name} has the type {text}, whose layout is not an array's. "
             "Give it one size and one stride for each dimension."
         )
-    layout = Layout(*(tuple(_extent(*item.groups()) for item in row if item) for row in items))
+    layout = Extents(*(tuple(_extent(*item.groups()) for item in row if item) for row in items))
     return dataclasses.replace(parameter, layout=layout, alignment=alignment)
 
 
 def _extent(value: str | None, wide: str | None, divisor: str | None) -> Extent:
-    return Extent(int(value) if value else None, int(divisor or 1), 2**63 - 1 if wide else _NARROW)
+    return Extent(
+        int(value) if value else None, int(divisor or 1), 2**63 - 1 if wide else _INT32_MAX
+    )

@@ -6,14 +6,16 @@
 #include "../rules.h"
 
 // A failed assertion in the export's host code calls puts, then abort. The link sends both here.
-static thread_local const char* jitcu_said;
+static thread_local const char* jitcu_last_printed;
 extern "C" {
 int __real_puts(const char*);
 [[noreturn]] void __real_abort();
-__attribute__((visibility("hidden"))) int __wrap_puts(const char* text) { return __real_puts(jitcu_said = text); }
+__attribute__((visibility("hidden"))) int __wrap_puts(const char* text) {
+  return __real_puts(jitcu_last_printed = text);
+}
 __attribute__((visibility("hidden"))) void __wrap_abort() {
-  const char* const said = jitcu_said;
-  jitcu_said = nullptr;
+  const char* const said = jitcu_last_printed;
+  jitcu_last_printed = nullptr;
   if (!said) __real_abort();
   jitcu_detail::throw_("an assertion failed", *said ? ": " : ".", said);
 }
@@ -36,7 +38,7 @@ static inline void jitcu_check(const jitcu_rule* rules, int count, const char* c
   if (broken >= 0) jitcu_detail::raise_(messages[broken], seen);
 }
 
-static inline void jitcu_succeed(int status) {
+static inline void jitcu_check_status(int status) {
   if (!status) return;
   const cudaError_t error = cudaError_t(status);
   jitcu_detail::throw_(cudaGetErrorName(error), ": ", cudaGetErrorString(error), ".",
@@ -71,18 +73,18 @@ static cudaError_t jitcu_load(jitcu_code& code, int device) {
 // The index of the code for the current device, which is then loaded there.
 static inline int jitcu_choose(jitcu_code* codes, int count, const char* targets) {
   constexpr int max_devices = 64;
-  static int chosen[max_devices];  // from 1
+  static int chosen[max_devices];  // the index plus 1, or 0 before the first call
   int device, major, minor;
-  jitcu_succeed(cudaGetDevice(&device));
+  jitcu_check_status(cudaGetDevice(&device));
   if (device >= max_devices) jitcu_detail::throw_("device ", device, " is past the limit of 64 devices.");
   if (const int known = __atomic_load_n(chosen + device, __ATOMIC_ACQUIRE)) return known - 1;
 
-  jitcu_succeed(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, device));
-  jitcu_succeed(cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, device));
+  jitcu_check_status(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, device));
+  jitcu_check_status(cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, device));
   const int capability = 10 * major + minor;
   for (int index = 0; index < count; ++index) {
     if (capability < codes[index].lowest || capability > codes[index].highest) continue;
-    jitcu_succeed(jitcu_load(codes[index], device));
+    jitcu_check_status(jitcu_load(codes[index], device));
     __atomic_store_n(chosen + device, index + 1, __ATOMIC_RELEASE);
     return index;
   }

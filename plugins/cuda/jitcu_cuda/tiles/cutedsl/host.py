@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from jitcu_cuda.elements import ELEMENT_TYPES
-from jitcu_cuda.targets import runs_on
-from jitcu_cuda.tiles.parameters import Layout, cxx_name
+from jitcu_cuda.targets import capability_of, preference, runs_on
+from jitcu_cuda.tiles.parameters import Extents, cxx_name
 from jitcu_cuda.tiles.rules import Rules
 
 
@@ -20,8 +20,10 @@ def host_source(name: str, rules: Rules, passed: Sequence[str], entries: Mapping
     elements = (ELEMENT_TYPES.get(parameter.dtype.cxx) for parameter in parameters)
     headers = sorted({element.header for element in elements if element and element.header})
     names = [cxx_name(parameter.name) for parameter in parameters]
+    includes = "".join(f"#include <{header}>\n" for header in headers)
+    undefs = "".join(f"#undef {own}\n" for own in [name, *names])
     # The most specific target that a GPU can run comes first.
-    targets = sorted(entries, key=lambda t: (int(t[3:].rstrip("af")), not t[-1].isdigit()))[::-1]
+    targets = sorted(entries, key=preference, reverse=True)
     table = "".join(f"    {_rule(rule.numbers)},\n" for rule in rules)
     messages = "".join(f"    {json.dumps(rule.message, ensure_ascii=False)},\n" for rule in rules)
     codes = "".join(f"    {_code(target)},\n" for target in targets)
@@ -31,8 +33,7 @@ def host_source(name: str, rules: Rules, passed: Sequence[str], entries: Mapping
     packed = ", ".join(places.get(own, "&stream") for own in passed)
     declarations = ", ".join(["jc::Stream jitcu_stream", *(p.declaration for p in parameters)])
     # The user's names appear in one short function, which no macro and no C function can clash with.
-    return f"""{"".join(f"#include <{header}>{chr(10)}" for header in headers)}\
-#include "{Path(__file__).with_name("host.h")}"
+    return f"""{includes}#include "{Path(__file__).with_name("host.h")}"
 
 namespace jitcu_cute {{
 {exports}
@@ -49,11 +50,10 @@ static void jitcu_run(cudaStream_t stream, void* const* args) {{
   int32_t status = 0;
 {tensors}  void* packed[] = {{{packed}, &status}};
   jitcu_codes[chosen].call(packed);
-  jitcu_succeed(status);
+  jitcu_check_status(status);
 }}
 
-{"".join(f"#undef {own}{chr(10)}" for own in [name, *names])}\
-namespace bound {{
+{undefs}namespace bound {{
 void {name}({declarations}) {{
   void* const jitcu_args[] = {{{"".join(f"&{own}, " for own in names)}nullptr}};
   jitcu_run(jitcu_stream, jitcu_args);
@@ -70,13 +70,13 @@ def _rule(numbers: Sequence[int]) -> str:
 
 
 def _code(target: str) -> str:
-    lowest = int(target[3:].rstrip("af"))
+    lowest = capability_of(target)
     highest = max(number for number in range(lowest, lowest + 10) if runs_on(target, number))
     return f"{{{lowest}, {highest}, {target}_init, {target}_load_to_device, {target}_call}}"
 
 
 def _export(target: str, entry: str) -> str:
-    """Each function takes the address of each of its arguments, and of its status."""
+    """Declares a target's exported functions. Each takes the addresses of its arguments and status."""
     own = {"init": "cuda_init", "load_to_device": "cuda_load_to_device"}
     lines = []
     for name, ending in {**own, "call": f"_mlir_ciface_{entry}"}.items():
@@ -86,8 +86,8 @@ def _export(target: str, entry: str) -> str:
     return "".join(lines)
 
 
-def _tensor(arg: int, layout: Layout) -> str:
-    """The address, then a struct of the dynamic sizes and one of the dynamic strides.
+def _tensor(arg: int, layout: Extents) -> str:
+    """Declares a tensor as the export takes it: its address, its dynamic sizes, its dynamic strides.
 
     The DSL's own C header is no guide: it gives 64 bits to strides that the function reads in 32.
     """

@@ -25,7 +25,7 @@ from jitcu_cuda.tiles.parameters import cxx_name
 
 _PLAIN_FLAG = re.compile(r"[\w.=+-]+")
 _PLACE = re.compile(r"^ *--> (.+?):(\d+)(?::\d+)?$", re.M)
-_SAID = re.compile(r"^ *error(?:\[\w+\])?: (.*(?:\n {6,}\S.*)*)", re.M)
+_MESSAGE = re.compile(r"^ *error(?:\[\w+\])?: (.*(?:\n {6,}\S.*)*)", re.M)
 _DETECTED_ARCH = re.compile(r"\barch=[^;]*;")  # that of this machine, which --gpu-arch overrides
 
 
@@ -40,7 +40,7 @@ class _Module(NamedTuple):
 
 
 class _StopError(BaseException):
-    """Leaves cute.compile after the trace. It would wrap an Exception."""
+    """Ends cute.compile after the trace. It is no Exception, which cute.compile would wrap."""
 
 
 class Traced:
@@ -52,17 +52,17 @@ class Traced:
                 f"one, not {type(self.function).__name__}."
             )
         is_routine = inspect.isroutine(self.function)
-        plain = inspect.unwrap(self.function if is_routine else type(self.function).__call__)
-        if getattr(plain, "_decorator_kind", "") != "jit":
+        inner = inspect.unwrap(self.function if is_routine else type(self.function).__call__)
+        if getattr(inner, "_decorator_kind", "") != "jit":
             raise TypeError(
-                f"{getattr(plain, '__qualname__', plain)} is not a @cute.jit function. Pass the one "
+                f"{getattr(inner, '__qualname__', inner)} is not a @cute.jit function. Pass the one "
                 "that launches the kernels."
             )
-        self.code, self.name = plain.__code__, plain.__name__
+        self.code, self.name = inner.__code__, inner.__name__
         if self.name == "__call__":
             self.name = type(getattr(self.function, "__self__", self.function)).__name__
-        if not getattr(plain, "_preprocessed", False):  # the DSL reads a source once
-            compiler_log.check_source(plain)
+        if not getattr(inner, "_preprocessed", False):  # the DSL reads a source once
+            compiler_log.check_source(inner)
         self.failure: CompilationError | None = None
         self.targets = machine_targets(program.targets, "cutedsl")
         if unknown := [t for t in self.targets if t not in Arch.__members__]:
@@ -72,23 +72,27 @@ class Traced:
 
     def flags(self, target: str) -> list[str]:
         options, ptxas = self.program.options, self.program.settings["ptxas_options"]
-        if odd := [flag for flag in ptxas if not _PLAIN_FLAG.fullmatch(flag)]:
+        if unsafe := [flag for flag in ptxas if not _PLAIN_FLAG.fullmatch(flag)]:
             raise ValueError(
-                f"CuTe DSL cannot pass {odd[0]!r} on to ptxas. Remove its punctuation."
+                f"CuTe DSL cannot pass {unsafe[0]!r} on to ptxas. Remove its punctuation."
             )
         flags = ["--gpu-arch", target, "--opt-level", str(options.opt_level)]
-        flags += ["--enable-assertions"] * options.enable_assertions
-        flags += ["--generate-line-info"] * (options.generate_line_info or options.debug)
-        return flags + ["--ptxas-options", " ".join(ptxas)] * bool(ptxas)
+        if options.enable_assertions:
+            flags.append("--enable-assertions")
+        if options.generate_line_info or options.debug:
+            flags.append("--generate-line-info")
+        if ptxas:
+            flags += ["--ptxas-options", " ".join(ptxas)]
+        return flags
 
     def export(self, target: str, output: Path) -> tuple[bytes, bytes, tuple[str, ...]]:
         """Writes the object file, and returns the cubin, the PTX and the files that were read."""
         if self.failure:  # the pipeline repeats a failed step, to rule out its own stub
             raise self.failure
         # The DSL pastes this folder's name into the text of its pass pipeline.
-        with tempfile.TemporaryDirectory(dir=toolkit.safe_temporary_folder()["TMPDIR"]) as dumps:
+        with tempfile.TemporaryDirectory(dir=toolkit.safe_temporary_folder()) as dumps:
             try:
-                with self._located():
+                with self._errors_located():
                     compiled = self._compile_as_traced(target, dumps)
                     if compiled.total_added_arguments:
                         raise self._error("needs a workspace, which jitcu cannot pass.")
@@ -98,9 +102,8 @@ class Traced:
             except CompilationError as error:
                 self.failure = error
                 raise
-            cubin, ptx = (
-                next(Path(dumps).glob(kind)).read_bytes() for kind in ("*.cubin", "*.ptx")
-            )
+            cubin = next(Path(dumps).glob("*.cubin")).read_bytes()
+            ptx = next(Path(dumps).glob("*.ptx")).read_bytes()
         output.write_bytes(code)
         return cubin, ptx, self.modules[target].linked
 
@@ -130,7 +133,7 @@ class Traced:
             raise _StopError
 
         flags = self.flags(target)
-        with contextlib.suppress(_StopError), self._located():
+        with contextlib.suppress(_StopError), self._errors_located():
             self._compile(flags, stop)
         if not modules or modules[0].uses_tvm_ffi:
             raise ValueError(
@@ -154,21 +157,18 @@ class Traced:
         return cute.compile(self.function, *bound.args, **bound.kwargs, **options)
 
     @contextlib.contextmanager
-    def _located(self) -> Iterator[None]:
+    def _errors_located(self) -> Iterator[None]:
         try:
             yield
         except CompilationError:
             raise
         except Exception as error:
             text = compiler_log.without_colours(str(error))
-            places = [
-                (compiler_log.unescaped(file), int(line)) for file, line in _PLACE.findall(text)
-            ]
-            said = [" ".join(found.split()) for found in _SAID.findall(text)]
-            # It opens with a headline, which for an error in the IR says nothing.
+            places = [(compiler_log.unescaped(file), int(n)) for file, n in _PLACE.findall(text)]
+            said = _MESSAGE.findall(text)
+            # The first message is a headline, which for an error in the IR says nothing.
             summary = said[-1] if said else f"{type(error).__name__}: {error}"
-            folder = os.path.dirname(cutlass.__file__)
-            raise compiler_log.failure(error, summary, places, self.code, folder) from error
+            raise compiler_log.failure(error, summary, places, self.code, cutlass) from error
 
     def _error(self, text: str) -> CompilationError:
         place = f"{self.code.co_filename}:{self.code.co_firstlineno}"

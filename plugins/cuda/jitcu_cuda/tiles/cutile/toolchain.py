@@ -4,7 +4,7 @@ import functools
 import glob
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
@@ -25,10 +25,12 @@ from jitcu_core import (
     run_probe,
 )
 from jitcu_cuda import toolkit
-from jitcu_cuda.kernels import file as kernel_file
+from jitcu_cuda.kernels import kernel_file
+from jitcu_cuda.options import kept_files
 from jitcu_cuda.tiles import compiler_log
+from jitcu_cuda.tiles.cutile import REQUIREMENTS
 
-_INSTALL = 'Install it with `pip install ".[cutile]"` in a clone of jitcu.'
+_INSTALL = f"Install it with `pip install {REQUIREMENTS}`."
 _HELPERS = ("bin/ptxas", "lib*/libnvvm.so*", "nvvm/lib64/libnvvm.so*", "nvvm/libdevice/*.bc")
 
 
@@ -39,20 +41,14 @@ class CuTileToolchain(Translator):
     options = MappingProxyType({"keep_cubin": False, "keep_sass": False})
 
     def find(self, settings: Mapping[str, Any]) -> Compiler:
-        if not (packages := package_folders("cuda/tile")):
+        packages = package_folders("cuda/tile")
+        if not packages:
             raise ToolchainNotFoundError(f"cuTile (cuda-tile) is not installed. {_INSTALL}")
         kernel_file.warn_if_no_disassembler(settings)
-        # In cuTile's own order: CUDA_HOME often names an older toolkit, which is there for nvcc.
-        places = [("NVIDIA's wheels", f"{root}/bin/tileiras") for root in toolkit.wheel_roots()]
-        places += [("PATH", "tileiras")]
-        places += [
-            ("CUDA_HOME", f"{root}/bin/tileiras") for root in [os.getenv("CUDA_HOME")] if root
-        ]
-        places += [("usual folder", "/usr/local/cuda/bin/tileiras")]
-        for origin, name in places:
+        for origin, name in _places():
             if found := find_programs(name):
                 return Compiler((os.path.realpath(found[0]),), origin, identity=(packages[0],))
-        tried = "; ".join(f"{origin} (no {name})" for origin, name in places)
+        tried = "; ".join(f"{origin} (no {name})" for origin, name in dict.fromkeys(_places()))
         raise ToolchainNotFoundError(f"tileiras was not found.\nTried: {tried}.\n{_INSTALL}")
 
     def probe(self, compiler: Compiler) -> Probe:
@@ -60,7 +56,7 @@ class CuTileToolchain(Translator):
         files = [path for pattern in _HELPERS for path in sorted(glob.glob(f"{root}/{pattern}"))]
         return Probe(
             f"cuTile {version.read_text().strip()}, tileiras release {_release(compiler)}",
-            (*compiler.command, *files, str(version), compiler_log.__file__, kernel_file.__file__),
+            (*compiler.command, *files, str(version)),
         )
 
     def translate(self, program: Program) -> Translation:
@@ -70,33 +66,30 @@ class CuTileToolchain(Translator):
 
         return trace(program, ".".join(_release(program.compiler).split(".")[:2]))
 
-    def plan(self, job: Job) -> Plan:
-        raise AssertionError("translate refuses load_ops")
-
     def plan_kernels(self, job: Job) -> Plan:
         traced, options = job.translated, job.options
         # tileiras takes ptxas and NVVM from there, and fails with those of another release.
         env = dict.fromkeys(("CUDA_HOME", "CUDA_PATH"), _root(job.compiler))
-        cubins = {target: kernel_file.beside(job, target, "out") for target in traced.codes}
+        cubins = {target: kernel_file.target_path(job, target, "out") for target in traced.codes}
         compiles = []
         for target, code in traced.codes.items():
-            source = kernel_file.beside(job, target, "tileirbc")
+            source = kernel_file.target_path(job, target, "tileirbc")
             source.write_bytes(code.bytecode)
-            flags = [f"--gpu-name={code.chip}", f"-O{min(code.opt_level, options.opt_level)}"]
-            flags += ["--lineinfo"] * options.generate_line_info
-            flags = [flags[0], "-O0", "--device-debug"] if options.debug else flags
-            command = (*job.compiler.command, *flags, str(source), "-o", str(cubins[target]))
+            flags = [f"-O{min(code.opt_level, options.opt_level)}"]
+            if options.debug:
+                flags = ["-O0", "--device-debug"]
+            elif options.generate_line_info:
+                flags.append("--lineinfo")
+            files = (str(source), "-o", str(cubins[target]))
+            command = (*job.compiler.command, f"--gpu-name={code.chip}", *flags, *files)
             compiles.append(Step(command, env=env))
 
-        def pack() -> str:
+        def pack() -> Report:
             images = {target: path.read_bytes() for target, path in cubins.items()}
             kernel_file.pack(job, traced.contents, images)
-            return "".join(
-                compiler_log.resource_lines(image, target) for target, image in images.items()
-            )
+            return Report("", kernels=compiler_log.read_resources(images))
 
-        kept = [f"*.{kind}" for kind in ("cubin", "sass") if job.settings[f"keep_{kind}"]]
-        return Plan([compiles, [Step(("pack", str(job.output)), action=pack)]], kept)
+        return Plan([compiles, [Step(("pack", str(job.output)), action=pack)]], kept_files(job))
 
     def read_log(self, text: str) -> Report:
         return compiler_log.read_log(text)
@@ -108,6 +101,15 @@ class CuTileToolchain(Translator):
 
     def dump(self, kind: str, library: Path) -> str:
         return kernel_file.dump(kind, library)
+
+
+def _places() -> Iterator[tuple[str, str]]:
+    """As in cuTile, the wheels and PATH come first: CUDA_HOME is often an older toolkit, for nvcc."""
+    for root in toolkit.wheel_roots():
+        yield toolkit.WHEELS, f"{root}/bin/tileiras"
+    yield "PATH", "tileiras"
+    for origin, root in toolkit.cuda_roots():
+        yield origin, f"{root}/bin/tileiras"
 
 
 def _root(compiler: Compiler) -> str:

@@ -3,7 +3,6 @@
 import dataclasses
 import hashlib
 import itertools
-import os
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -11,20 +10,21 @@ import cuda.tile as ct
 from cuda.tile import compilation
 
 from jitcu_core import Program, ToolchainNotFoundError, Translation
-from jitcu_cuda.kernels.file import TILE_VERSION
-from jitcu_cuda.targets import machine_targets
+from jitcu_cuda.kernels.kernel_file import TILE_VERSION
+from jitcu_cuda.targets import capability_of, machine_targets, native_target
 from jitcu_cuda.tiles import compiler_log
+from jitcu_cuda.tiles.cutile import REQUIREMENTS
 from jitcu_cuda.tiles.example_args import Array, read_array, read_scalar
 from jitcu_cuda.tiles.parameters import (
     Extent,
-    Layout,
+    Extents,
     Parameter,
-    assign,
     constant,
     cxx_name,
     find_dtype,
     foreign_dtype,
-    plain,
+    from_numpy,
+    match_arguments,
 )
 from jitcu_cuda.tiles.rules import Rules
 
@@ -37,11 +37,11 @@ try:
     _CONVENTION = compilation.CallingConvention.cutile_python_v3()
 except (ImportError, AttributeError) as error:
     raise ToolchainNotFoundError(
-        f'jitcu cannot use cuTile {ct.__version__}. Install the one that `pip install ".[cutile]"` does.'
+        f"jitcu cannot use cuTile {ct.__version__}. Run `pip install {REQUIREMENTS}`."
     ) from error
 
 _LIMITS = {"int32": 2**31 - 1, "uint32": 2**32 - 1, "int64": 2**63 - 1}
-# Ordered like stores, and they touch no array.
+# cuTile orders these operations like stores, though they write to no array.
 _NO_WRITES = ("TileAssert", "TilePrintf", "GridDependencyControl")
 
 
@@ -54,7 +54,7 @@ class Code(NamedTuple):
 class Traced(NamedTuple):
     codes: dict[str, Code]  # by target
     contents: dict[str, Any]  # the kernel file's index
-    place: str  # of the kernel, which the bytecode has too
+    place: str  # the kernel's file and line
 
 
 def trace(program: Program, release: str) -> Translation:
@@ -66,13 +66,12 @@ def trace(program: Program, release: str) -> Translation:
     compiler_log.check_source(kernel._pyfunc)
     name, signature = kernel._pyfunc.__name__, kernel._annotated_function.pysig
     name = name if name.isidentifier() else "kernel"
-    examples, fixed = assign(
+    examples, fixed = match_arguments(
         name, list(signature.parameters.values()), program.example_args, program.defines
     )
-    annotations = zip(
-        signature.parameters, kernel._annotated_function.parameter_annotations, strict=True
-    )
-    constraints = _constraints(examples, fixed, dict(annotations))
+    annotations = kernel._annotated_function.parameter_annotations
+    by_name = dict(zip(signature.parameters, annotations, strict=True))
+    constraints = _constraints(examples, fixed, by_name)
     passed = {key: constraints[key] for key in examples}
     symbol = name.encode("ascii", "backslashreplace").decode().replace("\\", "_")
     specialised = compilation.KernelSignature(list(constraints.values()), _CONVENTION, symbol)
@@ -83,7 +82,7 @@ def trace(program: Program, release: str) -> Translation:
         result = _compile(kernel, specialised, chip, release)
         written |= _written(result.final_ir[0], passed)
         # From Hopper on, tileiras always uses the chip's own instructions.
-        codes[chip + "a" * (int(chip[3:]) >= 90)] = Code(
+        codes[native_target(capability_of(target))] = Code(
             bytes(result.bytecode), chip, kernel._compiler_options.opt_level_for_target(chip)
         )
 
@@ -127,9 +126,7 @@ def _compile(kernel: Any, signature: Any, chip: str, release: str) -> Any:
             places.append((place.filename or "", place.line))
             place = place.call_site
         said, code = getattr(error, "message", str(error)), kernel._pyfunc.__code__
-        raise compiler_log.failure(
-            error, said, places, code, os.path.dirname(ct.__file__)
-        ) from error
+        raise compiler_log.failure(error, said, places, code, ct) from error
 
 
 def _constraints(
@@ -150,8 +147,8 @@ def _constraints(
         elif isinstance(example, compilation.ArrayConstraint | compilation.ScalarConstraint):
             constraints[name] = example
         elif example is None or getattr(annotation, "constant", False):
-            constant(name, plain(example))
-            constraints[name] = compilation.ConstantConstraint(plain(example))
+            constant(name, from_numpy(example))  # refuses a value that a call cannot repeat
+            constraints[name] = compilation.ConstantConstraint(from_numpy(example))
         elif name in arrays:
             constraints[name] = _array(arrays[name], groups[name], annotation)
         else:
@@ -170,7 +167,7 @@ def _fixed(name: str, value: Any) -> Any:
     if dtype := foreign_dtype(name, value):
         value = getattr(ct, dtype.cutile)
     try:
-        return compilation.ConstantConstraint(plain(value))
+        return compilation.ConstantConstraint(from_numpy(value))
     except TypeError:
         raise TypeError(
             f"{name} is fixed at {value!r}, and cuTile's constants are numbers, strings, dtypes, "
@@ -203,7 +200,7 @@ def _array(array: Array, groups: list[str], annotation: Any) -> Any:
 
 
 def _written(body: Any, passed: Mapping[str, Any]) -> set[str]:
-    """Follows each array through the final IR, with an alias set to itself."""
+    """The names of the arrays that the kernel stores to, by cuTile's alias analysis of its IR."""
     variables, listed, bases = iter(body.params), [], {}
     for name, constraint in passed.items():
         if isinstance(constraint, compilation.ArrayConstraint):
@@ -216,7 +213,7 @@ def _written(body: Any, passed: Mapping[str, Any]) -> set[str]:
     for op in body.traverse():
         if op.memory_effect.name == "STORE" and not type(op).__name__.startswith(_NO_WRITES):
             target = op.operands.get("view") or op.operands.get("pointer")
-            stored |= found[target.name].alias_set if target else -1
+            stored |= found[target.name].alias_set if target else -1  # -1 is every array
     return {name for name, base in bases.items() if found[base].alias_set & stored}
 
 
@@ -235,7 +232,7 @@ def _parameter(name: str, constraint: Any, written: bool) -> Parameter:
         limit = _LIMITS[constraint.index_dtype.name]
         return tuple(Extent(c, d, limit) for c, d in zip(constants, divisors, strict=True))
 
-    layout = Layout(
+    layout = Extents(
         extents(constraint.shape_constant, constraint.shape_divisible_by),
         extents(constraint.stride_constant, constraint.stride_divisible_by),
     )
@@ -247,8 +244,7 @@ def _describe(parameters: list[Parameter], constraints: list[Any]) -> dict[str, 
     arrays = [arg for arg, parameter in enumerate(parameters) if parameter.layout]
     for arg, parameter in enumerate(parameters):
         if parameter.constant is None:
-            rank = len(parameter.layout.sizes) if parameter.layout else 0
-            slots += [(arg, word) for word in range(1 + 2 * rank)]
+            slots += [(arg, word) for word in range(1 + 2 * parameter.rank)]
         # Aliasing only decides the order of a store and other accesses.
         if parameter.written and not constraints[arg].may_alias_internally:
             rules.distinct(arg)

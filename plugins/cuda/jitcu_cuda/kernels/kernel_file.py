@@ -1,4 +1,4 @@
-"""The built file of `load_kernels`: a zip of the code for each target, and the kernels' types."""
+"""Writes and reads the file that `load_kernels` builds: a zip of each target's code, and an index."""
 
 import io
 import json
@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from jitcu_core import BackendUnavailableError, JitcuError, Job, Plan, Step, run_probe
+from jitcu_core import BackendUnavailableError, JitcuError, Job, run_probe
 from jitcu_cuda import toolkit
 
 ENTRY_CODE = f'#include "{Path(__file__).with_name("entry.h")}"'
@@ -23,7 +23,7 @@ _TYPES = re.compile(r"^.*\.global .*\bjitcu_types_(\d+)\[\d+\] = \{([\d, ]*)\}",
 
 
 class Code(NamedTuple):
-    """One target's."""
+    """What a compiler made for one target."""
 
     image: bytes  # a cubin, or PTX
     ptx: str
@@ -38,7 +38,7 @@ class KernelFile(NamedTuple):
 
 
 def warn_if_no_disassembler(settings: Mapping[str, Any]) -> None:
-    if settings["keep_sass"] and not toolkit.find_tool("nvdisasm", None):
+    if settings["keep_sass"] and not toolkit.find_tool("nvdisasm"):
         warnings.warn(_NO_DISASSEMBLER, RuntimeWarning, stacklevel=3)
 
 
@@ -55,17 +55,12 @@ def check_job(job: Job, flags: Sequence[str]) -> None:
             )
 
 
-def plan_of(job: Job, stages: Sequence[Sequence[Step]]) -> Plan:
-    kept = [f"*.{kind}" for kind in ("ptx", "cubin", "sass") if job.settings[f"keep_{kind}"]]
-    return Plan(stages, ["*"] if job.settings.get("nvcc_keep") else kept, retained=["*.ptx"])
-
-
 def count_kernels(unit: bytes) -> int:
     return len(_ENTRY.findall(unit))
 
 
-def write(job: Job, codes: Mapping[str, Code]) -> None:
-    """Writes `job.output`, and each target's files beside it, for the keep options."""
+def write(job: Job, codes: Mapping[str, Code]) -> str:
+    """Writes `job.output`, and the files that the keep options ask for. Returns an empty log."""
     first, *others = (_read_types(code) for code in codes.values())
     if any(other != first for other in others):
         raise ValueError(
@@ -74,8 +69,9 @@ def write(job: Job, codes: Mapping[str, Code]) -> None:
         )
     index = {"types": first, "symbols": {target: code.symbols for target, code in codes.items()}}
     for target, code in codes.items():
-        beside(job, target, "ptx").write_text(code.ptx, errors="replace")
+        target_path(job, target, "ptx").write_text(code.ptx, errors="replace")
     pack(job, index, {target: code.image for target, code in codes.items()})
+    return ""
 
 
 def pack(job: Job, index: Mapping[str, Any], images: Mapping[str, bytes]) -> None:
@@ -85,13 +81,13 @@ def pack(job: Job, index: Mapping[str, Any], images: Mapping[str, bytes]) -> Non
         for target, image in images.items():
             archive.writestr(_member(target), image)
             if job.settings["keep_cubin"] and target.startswith("sm_"):
-                beside(job, target, "cubin").write_bytes(image)
+                target_path(job, target, "cubin").write_bytes(image)
     job.output.write_bytes(packed.getvalue())
-    if job.settings["keep_sass"] and toolkit.find_tool("nvdisasm", None):
+    if job.settings["keep_sass"] and toolkit.find_tool("nvdisasm"):
         job.units[0].with_suffix(".sass").write_text(dump("sass", job.output), errors="replace")
 
 
-def is_one(path: Path) -> bool:
+def is_kernel_file(path: Path) -> bool:
     with open(path, "rb") as file:
         return file.read(2) == b"PK"
 
@@ -113,7 +109,8 @@ def dump(kind: str, path: Path) -> str:
 
 
 def disassemble(cubins: Sequence[bytes]) -> str:
-    if not (nvdisasm := toolkit.find_tool("nvdisasm", None)):
+    nvdisasm = toolkit.find_tool("nvdisasm")
+    if not nvdisasm:
         raise JitcuError(_NO_DISASSEMBLER)
     listings = []
     for image in cubins:
@@ -123,7 +120,7 @@ def disassemble(cubins: Sequence[bytes]) -> str:
     return "\n".join(listings)
 
 
-def beside(job: Job, target: str, kind: str) -> Path:
+def target_path(job: Job, target: str, kind: str) -> Path:
     return job.units[0].with_suffix(f".{target}.{kind}")
 
 
@@ -132,7 +129,7 @@ def _member(target: str) -> str:
 
 
 def _read_types(code: Code) -> list[list[list[Any]] | None]:
-    """What entry.h wrote."""
+    """Decodes the parameter types that entry.h put in the PTX. A missing kernel gets None."""
     described = dict(_TYPES.findall(code.ptx))
     entries = set(re.findall(r"\.entry ([^\s(]+)", code.ptx))
     kernels: list[list[list[Any]] | None] = []
