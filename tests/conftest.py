@@ -1,9 +1,12 @@
 import os
 import shutil
 import tempfile
+import textwrap
+from collections import Counter
 
 import pytest
 from hypothesis import settings
+from optional import need
 from simulated import sim  # noqa: F401
 
 import jitcu
@@ -12,6 +15,14 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=100
 )
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--last-skipped",
+        action="store_true",
+        help="run only the tests that were skipped in the last run without this option",
+    )
 
 
 def pytest_configure(config):
@@ -26,20 +37,49 @@ def pytest_configure(config):
     config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
 
 
-def pytest_runtest_setup(item):
-    needs_gpu = item.get_closest_marker("gpu")
-    if not (needs_gpu or item.get_closest_marker("nvcc")):
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--last-skipped"):
+        skipped = set(config.cache.get("jitcu/skipped", []))
+        config.hook.pytest_deselected(items=[item for item in items if item.nodeid not in skipped])
+        items[:] = [item for item in items if item.nodeid in skipped]
+
+
+def pytest_sessionfinish(session):
+    config = session.config
+    if hasattr(config, "workerinput") or config.getoption("--last-skipped"):
         return
-    cuda = jitcu.backends()["cuda"]
-    if not cuda.can_build:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(cuda.can_build.reason)
-    if needs_gpu:
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    if reporter and hasattr(config, "cache"):
+        config.cache.set(
+            "jitcu/skipped", [each.nodeid for each in reporter.stats.get("skipped", [])]
+        )
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
         import torch
 
-        if not cuda.can_run:
-            pytest.skip(f"no GPU: {cuda.can_run.reason}")
+        can_run = jitcu.backends()["cuda"].can_run
+        if not can_run:
+            pytest.skip(f"no GPU: {can_run.reason}")
         if not torch.cuda.is_available():
             pytest.skip("no GPU: this torch was built without CUDA")
+    if item.get_closest_marker("gpu") or item.get_closest_marker("nvcc"):
+        need("nvcc")
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_terminal_summary(terminalreporter):
+    """Ends the report on a table of the skips by reason."""
+    yield
+    reasons = Counter()
+    for report in terminalreporter.stats.get("skipped", []):
+        _file, _line, message = report.longrepr
+        reasons[message.removeprefix("Skipped: ").partition("\n")[0]] += 1
+    if reasons:
+        terminalreporter.section("skipped tests by reason")
+    for reason, count in reasons.most_common():
+        terminalreporter.line(f"{count:5}  {textwrap.shorten(reason, 100, placeholder=' ...')}")
 
 
 @pytest.fixture(scope="session", autouse=True)

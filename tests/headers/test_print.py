@@ -6,8 +6,7 @@ import re
 import pytest
 import torch
 from kernels import emulated, kernels, nvrtc  # noqa: F401
-from layout_cases import need_layouts
-from plugin_support import need_library
+from optional import need
 from support import cpu, cuda, need_program
 
 import jitcu
@@ -266,8 +265,8 @@ _4
 
 @pytest.fixture(scope="module")
 def defines():
-    need_library("cutlass")
-    need_layouts()
+    need("cutlass")
+    need("tensor-layouts")
     return {"A": jitcu.layout.Layout((2, 2), (2, 1), jitcu.layout.Swizzle(1, 0, 1))}
 
 

@@ -7,8 +7,8 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from plugin_support import need_library
-from support import cpu, missing
+from optional import missing, need
+from support import cpu
 
 import jitcu
 from jitcu import layout as ours
@@ -21,11 +21,6 @@ INVERSES = ["right_inverse", "left_inverse"]
 OTHERS = ["coalesce", "complement", "composition", "blocked_product", "raked_product"]
 MAKERS = ["make_layout", "make_ordered_layout", "tile_to_shape"]
 OPERATIONS = [*DIVIDES, *PRODUCTS, *UNARY, *INVERSES, *OTHERS, *MAKERS, "call", "mode"]
-
-
-def need_layouts(package="tensor_layouts"):
-    if not importlib.util.find_spec(package):
-        missing(f"{package} is not installed")
 
 
 class Case(NamedTuple):
@@ -163,7 +158,7 @@ def cuda_headers():
 
 def with_cute(source, **kwargs):
     """Builds with the host compiler, which takes a fraction of nvcc's time."""
-    need_library("cutlass")
+    need("cutlass")
     if cuda_headers() is None:
         missing("CUDA's headers are not installed")
     flags = [*cuda_headers(), "-w"]

@@ -11,6 +11,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
+from optional import missing
 from support import ROOT, write_script
 
 import jitcu
@@ -29,8 +30,7 @@ def _real_ncu():
 
 def real_ncu():
     if not _real_ncu():
-        promised = os.environ.get("CI") == "true" and shutil.which("micromamba")
-        (pytest.fail if promised else pytest.skip)("ncu is not installed: run .ci/ncu-env")
+        missing("ncu is not installed", required=shutil.which("micromamba"))  # see .ci/ncu-env
     return _real_ncu()
 
 

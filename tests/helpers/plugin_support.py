@@ -7,24 +7,10 @@ import sys
 import textwrap
 from types import SimpleNamespace
 
-import pytest
 from support import ROOT
 
-import jitcu
-from jitcu.core.externals import resolve_externals
 from jitcu_core import hookimpl
 from jitcu_core._interface import registry
-
-# The wheels of cuBLAS and NCCL, 630 MB together, are too large for CI.
-INSTALLED_IN_CI = ("cutlass", "nvshmem", "zlib")
-
-
-def need_library(name):
-    try:
-        return resolve_externals([name])[0]
-    except jitcu.JitcuError as error:
-        required = name in INSTALLED_IN_CI and os.environ.get("CI") == "true"
-        (pytest.fail if required else pytest.skip)(str(error).splitlines()[-1])
 
 
 def fresh_registry(monkeypatch):
@@ -50,10 +36,10 @@ def write_distribution(site, module, code, entry_point=None):
     (site / f"{module}.py").write_text(textwrap.dedent(code))
 
 
-def install_example(folder):
-    """Installs examples/c_plugin with pip, and returns the folder to put on the path."""
+def install_example(folder, example=ROOT / "examples/c_plugin"):
+    """Installs the example plugin with pip, and returns the folder to put on the path."""
     # setuptools builds inside the source tree.
-    source = shutil.copytree(ROOT / "examples/c_plugin", folder / "source")
+    source = shutil.copytree(example, folder / "source")
     offline = ["--no-deps", "--no-build-isolation", "--no-index", "--disable-pip-version-check"]
     command = [
         sys.executable,

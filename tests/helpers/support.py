@@ -1,13 +1,12 @@
 """Helpers that the tests share."""
 
 import os
-import shutil
 import subprocess
 import sys
 import textwrap
 from pathlib import Path
 
-import pytest
+from optional import missing, need  # noqa: F401
 
 import jitcu
 
@@ -15,6 +14,7 @@ ROOT = Path(__file__).resolve().parents[2]
 OPS = "#include <jitcu/ops.h>\nusing namespace jc;\n"
 # Without a GPU nvcc needs to be told a target. With one, the tests build for it.
 ARCHES = None if os.path.exists("/dev/nvidiactl") else ["90"]
+need_program = need
 
 
 def cpu(source, *args, name="ops", **kwargs):
@@ -32,16 +32,6 @@ def returning(expression, head=""):
 
 def cached(lib):
     return jitcu.build_info(lib).cached
-
-
-def missing(reason):
-    """Skips the test. CI installs all that a test needs, so there it fails instead."""
-    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
-
-
-def need_program(name):
-    """Its path."""
-    return shutil.which(name) or missing(f"{name} is not installed")
 
 
 def start_python(code, *args, env=None, **kwargs):

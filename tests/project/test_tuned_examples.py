@@ -15,7 +15,7 @@ import tuned_rms_norm
 import tuned_rows
 import tuned_softmax
 from kernels import nvrtc  # noqa: F401
-from plugin_support import need_library
+from optional import need
 from support import ROOT
 from tuned_matmul import matmul, matmul_into
 from tuned_rms_norm import rms_norm, rms_norm_into
@@ -41,7 +41,7 @@ def device(request):
 
 @pytest.fixture
 def hopper():
-    need_library("cutlass")
+    need("cutlass")
     if torch.cuda.get_device_capability() != (9, 0):
         pytest.skip("the matrix product needs a Hopper GPU")
     torch.manual_seed(0)
@@ -181,7 +181,7 @@ def test_tuned_row_kernels_replay_in_a_graph(shape, nvrtc):  # noqa: F811
 @pytest.fixture(scope="module")
 def product():
     """One kernel, whose host code also sees CPU tensors."""
-    need_library("cutlass")
+    need("cutlass")
     load = functools.partial(jitcu.load_ops, strict=False, keep_sass=True)
     with mock.patch.object(jitcu, "load_ops", load):
         return tuned_matmul.load(tuned_matmul.KERNELS[-1], True)

@@ -1,12 +1,12 @@
 """Programs written for the original jitcu."""
 
 import ctypes
-import importlib.util
 import re
 from pathlib import Path
 
 import pytest
 import torch
+from optional import need
 from support import cached, cpu, need_program, run_python
 
 import jitcu
@@ -260,9 +260,7 @@ extern "C" void show(cudaStream_t, jc::Tensor& t) {
 
 @pytest.fixture(scope="module")
 def cute():
-    if not (package := importlib.util.find_spec("cutlass_library")):
-        pytest.skip("the nvidia-cutlass package is not installed")
-    include = Path(package.submodule_search_locations[0], "source", "include")
+    include = need("cutlass").include_paths[0]
     return load_cuda_ops(
         "cute", CUTE, {"store": "t_t", "show": "t"}, ["90"], extra_include_paths=[include]
     )

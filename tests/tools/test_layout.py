@@ -18,9 +18,9 @@ from layout_cases import (
     cases,
     compiled_by_cute,
     disagreements,
-    need_layouts,
     with_cute,
 )
+from optional import need
 from support import cpu, run_python
 
 from jitcu import layout as cute
@@ -33,7 +33,7 @@ layouts = st.integers(0, 1 << 32).map(lambda seed: RandomArguments(seed).layout(
 
 @pytest.fixture(autouse=True)
 def installed():
-    need_layouts()
+    need("tensor-layouts")
 
 
 def test_notation():
@@ -204,7 +204,7 @@ def test_a_missing_package_is_named(package, advice):
 class TestPictures:
     @pytest.fixture(autouse=True)
     def plots(self):
-        need_layouts("matplotlib")
+        need("matplotlib")
 
     @staticmethod
     def labels(axes):

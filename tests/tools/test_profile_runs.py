@@ -15,10 +15,10 @@ import ncu_support
 import pytest
 import slow_transposes
 from ncu_support import real_ncu, replaying, sample, stand_in, table
+from optional import need
 from support import ARCHES, ROOT, write_script
 
 from jitcu._cli.profile_kernel import ncu as finder
-from jitcu_cuda.toolkit import find_tool
 
 profile_kernel = ncu_support.profile_kernel
 
@@ -68,6 +68,7 @@ def assert_both_faults(out, file):
 
 @pytest.mark.gpu
 def test_the_examples_faults_are_found(profile_kernel):
+    need("nvrtc")
     script = ROOT / "examples/slow_transposes.py"
     out = profile_kernel(real_ncu().path, "--filepath", script, "--output_filename", "a %p/-b %h")
     assert "both transposes match torch" in out and "Without line info" in out
@@ -103,15 +104,12 @@ def test_the_examples_faults_are_found_in_the_recording(profile_kernel, tmp_path
     assert_both_faults(out, "slow_transposes.cu")
 
 
-@pytest.mark.nvcc
 @pytest.mark.parametrize("loader", LOADS)
 def test_a_source_string_gets_line_info_beside_the_users_options(
     profile_kernel, tmp_path, monkeypatch, loader
 ):
-    if not (nvdisasm := find_tool("nvdisasm", None)) or not (
-        cuobjdump := find_tool("cuobjdump", None)
-    ):
-        pytest.skip("nvdisasm or cuobjdump is not installed")
+    nvdisasm, cuobjdump = need("nvdisasm"), need("cuobjdump")
+    need("nvrtc" if loader == "nvrtc" else "nvcc")
     monkeypatch.setenv("JITCU_OPTIONS", "--no-generate-line-info --keep-ptx --dump-dir 'a b'")
     edits = 3 if loader == "nvrtc" else 1  # the third uses a precompiled header
     Path("k.py").write_text(
@@ -141,8 +139,8 @@ def test_a_source_string_gets_line_info_beside_the_users_options(
         assert Path(file).read_text().split("\n")[number - 1].strip() == text
 
 
-@pytest.mark.nvcc
 def test_the_example_runs():
+    need("nvrtc")
     assert "transpose_tiled" in subprocess.check_output(
         [sys.executable, slow_transposes.__file__], text=True
     )

@@ -10,8 +10,9 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from optional import need
 from support import cpu, need_program
-from timelines import AWKWARD, ON, Span, need_package, read_chrome, read_perfetto, spans_of
+from timelines import AWKWARD, ON, Span, read_chrome, read_perfetto, spans_of
 
 from jitcu.profiler import (
     EventType,
@@ -232,7 +233,7 @@ def test_json_holds_every_event_however_they_overlap(spans, tmp_path_factory):
 
 
 def test_both_files_agree_on_names_overlaps_and_losses(tmp_path):
-    need_package("tg4perfetto")
+    need("tg4perfetto")
     random = np.random.default_rng(1)
     spans = [
         (track % 4, AWKWARD[name], start, None if length > 30 else length)
@@ -272,7 +273,7 @@ def test_a_missing_extra_is_named(module, name, routes, tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", ["t.json", "t.pftrace"])
 def test_a_missing_folder_is_a_plain_error(name, tmp_path):
     if name != "t.json":
-        need_package("tg4perfetto")
+        need("tg4perfetto")
     with pytest.raises(FileNotFoundError, match="absent"), warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)
         timeline_of([]).write_trace(tmp_path / "absent" / name)
@@ -294,7 +295,7 @@ def test_the_summary():
 
 @pytest.mark.filterwarnings("ignore:Glyph")
 def test_the_picture(tmp_path):
-    need_package("matplotlib")
+    need("matplotlib")
     spans = [
         (0, "outer", 0, 9000),
         (0, "inner", 2000, 1000),

@@ -9,7 +9,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from plugin_support import fresh_registry, install_example, need_library, plugin, write_distribution
+from optional import need
+from plugin_support import fresh_registry, install_example, plugin, write_distribution
 from support import OPS, ROOT, cached, cpu, returning, run_python
 
 import jitcu
@@ -330,7 +331,7 @@ def test_example_package_is_short():
 def test_example_package_installs_and_works_by_name(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(install_example(tmp_path / "example"))
     assert jitcu.backends()["c"].can_build
-    need_library("zlib")
+    need("zlib")
     # `class` and the missing cast make this C and not C++.
     source = """
     #include <stdint.h>

@@ -1,6 +1,5 @@
 """A fake CANN toolkit: a stand-in compiler and runtime, on which the real torch-npu can start."""
 
-import os
 import platform
 import re
 import shlex
@@ -8,7 +7,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
 from support import ROOT, need_program, write_script
 
 HERE = Path(__file__).parent
@@ -16,13 +14,6 @@ HOST = f"{platform.machine()}-linux"
 ENVIRONMENT = ROOT / ".venv-ascend"
 SETTINGS = ("ASCEND_HOME_PATH", "ASCEND_TOOLKIT_HOME", "ASCEND_OPP_PATH")
 _LIBRARIES = ("runtime", "hccl", "acl_op_compiler", "ge_runner", "graph", "acl_tdt_channel")
-
-
-def torch_npu_folder():
-    if found := list(ENVIRONMENT.glob("lib/python*/site-packages/torch_npu")):
-        return found[0]
-    reason = "the environment with torch-npu is missing; .ci/ascend-env makes it"
-    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
 
 
 def make_toolkit(root, quirks="", folder=f"{HOST}/ccec_compiler/bin", version="8.3.RC1"):

@@ -1,15 +1,14 @@
 """What the tests of load_kernels share."""
 
-import os
 import subprocess
 import sys
 
 import pytest
+from optional import need
 from support import ARCHES, ROOT, need_program
 
 import jitcu
 from jitcu_cuda import toolkit
-from jitcu_cuda.nvrtc.find import find_nvrtc
 
 
 def kernels(source, *args, name="kernels", **kwargs):
@@ -23,10 +22,7 @@ def emulated(source):
 
 @pytest.fixture(scope="module")
 def nvrtc():
-    try:
-        return find_nvrtc()
-    except jitcu.ToolchainNotFoundError as error:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(str(error))
+    return need("nvrtc")
 
 
 @pytest.fixture

@@ -1,22 +1,11 @@
 """What the tests of cuTile and CuTe DSL share."""
 
 import importlib.util
-import os
 import sys
 
 import torch
 
 import jitcu
-
-MODULES = {"cutile": "cuda.tile", "cutedsl": "cutlass.cute"}
-
-
-def need(toolchain):
-    """CI installs both compilers, so there a missing one is a failure."""
-    import pytest  # the benchmark uses this package without it
-
-    if os.environ.get("CI") != "true":
-        pytest.importorskip(MODULES[toolchain], reason=f"the {toolchain} extra is not installed")
 
 
 def meta(*shape, dtype=torch.float32):

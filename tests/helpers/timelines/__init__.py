@@ -1,12 +1,10 @@
 """What the tests of the tracers share: readers of the written files that use none of jitcu's code."""
 
-import importlib.util
 import json
-import os
 from decimal import Decimal
 from typing import NamedTuple
 
-import pytest
+from optional import need
 from support import run_python
 
 ON = {"JC_ENABLE_PROFILER": 1}
@@ -29,11 +27,6 @@ class Span(NamedTuple):
     start: int
     end: int | None  # None for an instant
     partial: bool = False
-
-
-def need_package(name):
-    if not importlib.util.find_spec(name):
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{name} is not installed")
 
 
 def spans_of(timeline):
@@ -99,5 +92,5 @@ _READER = """
 
 
 def read_perfetto(*paths):
-    need_package("perfetto")
+    need("perfetto")
     return [[Span(*span) for span in spans] for spans in json.loads(run_python(_READER, *paths))]

@@ -5,7 +5,8 @@ import re
 import subprocess
 
 import pytest
-from ascend import ENVIRONMENT, SETTINGS, make_runtime, make_toolkit, torch_npu_folder
+from ascend import ENVIRONMENT, SETTINGS, make_runtime, make_toolkit
+from optional import need
 from support import ROOT, need_program
 
 from jitcu.env import JITCU_INCLUDE_DIR
@@ -16,7 +17,7 @@ PYTEST = ("-m", "pytest", "-p", "no:cacheprovider", "--disable-warnings", "--jit
 @pytest.fixture(scope="module")
 def cann(tmp_path_factory):
     """The variables that CANN's set_env.sh would set."""
-    torch_npu = torch_npu_folder()
+    torch_npu = need("torch-npu")
     root = make_toolkit(tmp_path_factory.mktemp("cann"))
     make_runtime(root / "lib64", torch_npu)
     (root / "include/acl").symlink_to(torch_npu / "include/acl")
@@ -68,7 +69,7 @@ def test_the_chip_is_detected_and_only_a_call_opens_it(cann):
 
 
 def test_torch_npu_without_cann_is_explained():
-    torch_npu_folder()
+    need("torch-npu")
     reason = python("-c", "import jitcu; print(jitcu.backends()['ascend'].can_run)", env={})
     assert re.search(r"ok=False.*torch_npu does not start \(.*libhccl.*set_env\.sh", reason)
 
@@ -90,7 +91,7 @@ def test_headers_agree_with_acl(compiler):
         static_assert(ACL_FORMAT_NCDHW == 30);
         template void jitcu_detail::run_<jitcu_guard>(jitcu_thunk, jitcu_address, jitcu_call*);
     """
-    acl = torch_npu_folder() / "include"
+    acl = need("torch-npu") / "include"
     command = [need_program(compiler), "-std=c++17", "-fsyntax-only", "-Wall", "-Werror"]
     command += ["-isystem", acl, "-I", JITCU_INCLUDE_DIR, "-x", "c++", "-"]
     done = subprocess.run(command, input=source, capture_output=True, text=True)

@@ -1,7 +1,6 @@
 """load_kernels on the CPU: what it binds and refuses, its limits, and the processes it runs in."""
 
 import re
-import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,6 +10,7 @@ import torch
 from emulated import HERE, emulated, load
 from hypothesis import given
 from hypothesis import strategies as st
+from optional import need
 from support import ROOT, cached, run_python
 
 import jitcu
@@ -279,10 +279,8 @@ def test_blocks_run_across_cores_also_after_a_fork(setup):
 def test_the_other_fiber_switches(target, tmp_path, monkeypatch):
     compiler, flags, runner = "c++", ["-DJITCU_PORTABLE_FIBERS"], []
     if target == "aarch64":
-        compiler, flags = "aarch64-linux-gnu-g++", []
-        runner = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"]
-        if not (shutil.which(compiler) and shutil.which(runner[0])):
-            pytest.skip("needs g++-aarch64-linux-gnu and qemu-user")
+        compiler, flags = need("aarch64-linux-gnu-g++"), []
+        runner = [need("qemu-aarch64"), "-L", "/usr/aarch64-linux-gnu"]
     runtime, program = ROOT / "plugins/cpu/native", tmp_path / "standalone"
     parts = [f"-include{path}" for path in sorted(runtime.glob("*.cpp")) if path.stem != "module"]
     folders = [runtime, ROOT / "include", ROOT / "plugins/cpu/jitcu_cpu/emulator/cuda_include"]

@@ -11,7 +11,7 @@ import torch
 from cache_support import define, write
 from hypothesis import given
 from hypothesis import strategies as st
-from plugin_support import need_library
+from optional import need
 from support import OPS, cuda, need_program, returning, write_script
 
 import jitcu
@@ -180,7 +180,7 @@ def test_several_targets_give_the_same_embedded_binary(both_ways, tmp_path):
 
 @pytest.mark.nvcc
 def test_cutlass_gives_the_same_code(both_ways):
-    need_library("cutlass")
+    need("cutlass")
     libs = both_ways(CUTE, external_libs=["cutlass"])
     assert device_code(libs[0]) == device_code(libs[1])
 
@@ -197,7 +197,7 @@ def test_varied_sources_give_the_same_results(both_ways):
 
 @pytest.mark.gpu
 def test_cutlass_gives_the_same_results(both_ways):
-    need_library("cutlass")
+    need("cutlass")
     for lib in both_ways(CUTE, external_libs=["cutlass"]):
         assert result(lib, 6, 10).tolist() == [0, 10, 1, 11, 2, 12]
 

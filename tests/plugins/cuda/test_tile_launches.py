@@ -7,12 +7,12 @@ import subprocess
 
 import pytest
 from kernels import build_mock_driver, nvrtc  # noqa: F401
+from optional import need
 from support import ROOT, need_program, run_python
-from tile_languages import bundles, need
+from tile_languages import bundles
 from tile_languages.on_mock_driver import SCENARIOS
 
 import jitcu
-from jitcu_cuda.toolkit import find_tool
 
 pytestmark = pytest.mark.nvcc
 
@@ -22,7 +22,7 @@ RUNTIME = ROOT / "tests/helpers/tile_languages/runtime.cpp"
 def parameter_sizes(lib):
     """As the cubin describes them to the driver."""
     (cubin,) = (path for path in jitcu.build_info(lib).artifacts if "sm_90a" in path.name)
-    cuobjdump = find_tool("cuobjdump", None) or need_program("cuobjdump")
+    cuobjdump = need("cuobjdump")
     listing = subprocess.run([cuobjdump, "-elf", cubin], capture_output=True, text=True).stdout
     found = re.findall(r"Ordinal : (\w+)\s+Offset\s+: \w+\s+Size\s+: (\w+)", listing)
     return [size for _, size in sorted((int(at, 16), int(size, 16)) for at, size in found)]

@@ -9,9 +9,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from optional import missing, need
 from packaging.requirements import Requirement
 from support import ROOT, cached, run_python
-from tile_languages import bundles, import_file, load, meta, need
+from tile_languages import bundles, import_file, load, meta
 
 import jitcu
 import jitcu_core
@@ -348,7 +349,7 @@ def test_cutedsl_takes_names_that_cxx_reserves(language, written):
 def test_cutedsl_sees_an_edit_to_linked_bitcode(language, written, tmp_path):
     roots = map(Path, toolkit.wheel_roots())
     if not (found := [path for root in roots for path in root.glob("nvvm/libdevice/*.bc")]):
-        pytest.skip("needs the libdevice of the cutile extra")
+        missing("cutile is not installed")  # its wheels bring libdevice
     bitcode = Path(shutil.copy(found[0], tmp_path))
     program = written("return value + SHIFT", "return SINE(value)")
     real = program.cutlass.Float32
@@ -377,9 +378,7 @@ def test_options_reach_the_compiler_and_figures_come_back(language, tmp_path):
 
     info = jitcu.build_info(bundles.build(language, "matmul", arches="90a", keep_cubin=True))
     (kernel,) = info.kernels
-    listing = jitcu_core.run_probe(
-        [toolkit.find_tool("cuobjdump", None), "-res-usage", str(info.artifacts[0])]
-    )
+    listing = jitcu_core.run_probe([need("cuobjdump"), "-res-usage", str(info.artifacts[0])])
     shared = kernel.shared_bytes + 1024  # which the chip reserves
     assert f"REG:{kernel.registers} STACK:{kernel.stack_bytes} SHARED:{shared} " in listing
     assert kernel.target == "sm_90a" and "matmul" in kernel.name

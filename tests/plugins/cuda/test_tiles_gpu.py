@@ -5,7 +5,8 @@ import os
 
 import pytest
 import torch
-from tile_languages import bundles, load, need
+from optional import need
+from tile_languages import bundles, load
 
 import jitcu
 

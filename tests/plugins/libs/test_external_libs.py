@@ -11,7 +11,7 @@ import numpy as np
 import nvshmem_ring
 import pytest
 import torch
-from plugin_support import need_library
+from optional import need
 from support import OPS, ROOT, cached, cpu, cuda, run_python
 
 import jitcu
@@ -102,7 +102,7 @@ extern "C" bool versions_agree(jc::Stream) {
 
 @functools.cache
 def built(name):
-    need_library(name)
+    need(name)
     return cuda("#include <jitcu/ops.h>\n" + SOURCES[name], name=name, external_libs=[name])
 
 
@@ -160,7 +160,7 @@ def test_nccl_all_reduce(monkeypatch):
 
 @pytest.mark.nvcc
 def test_nvshmem_links_and_loads_with_no_library_path():
-    found = need_library("nvshmem")
+    found = need("nvshmem")
     lib = cuda(nvshmem_ring.SOURCE, name="ring", external_libs=["nvshmem"])
     assert cached(cuda(nvshmem_ring.SOURCE, name="ring", external_libs=["nvshmem"]))
     info = jitcu.build_info(lib)
@@ -186,7 +186,7 @@ def test_nvshmem_links_and_loads_with_no_library_path():
 
 @pytest.mark.gpu
 def test_nvshmem_ring_shift_under_torchrun():
-    need_library("nvshmem")
+    need("nvshmem")
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
