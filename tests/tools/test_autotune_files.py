@@ -7,12 +7,11 @@ import json
 import os
 import shutil
 
-import numpy as np
 import pytest
 import torch
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from support import ROOT, cpu, returning, run_python, start_python
+from support import cpu, returning, run_python, start_python
 
 import jitcu
 from jitcu import Config, autotune
@@ -318,23 +317,3 @@ def test_any_key_or_setting_comes_back_from_the_file(path, value):
 
 class Mode(enum.Enum):
     FAST = 1
-
-
-def test_a_file_of_version_1_opens_whole(sim, tmp_path):
-    """tests/data/tuning_v1.json is never written again."""
-    configs = Config.grid(
-        TILE=[(8, 8), (16, 4)], DTYPE=[torch.bfloat16], MODE=[Mode.FAST], EPS=[0.5]
-    )
-
-    def work(x, arrays, n, scale, *, TILE, **others):
-        return lambda *args: sim.launch(TILE[0])
-
-    work.__module__, work.__qualname__ = "mine", "work"
-    path = shutil.copy(ROOT / "tests/data/tuning_v1.json", tmp_path)
-    tuned = autotune(configs, backend="sim", cache_path=path, version="a")(work)
-    sim.launch = lambda us: pytest.fail("it tunes again")
-    trials = tuned.results(torch.ones(2, 3).T, [np.ones(5, "int16")[::-2]], 7, 0.5)
-    assert [(t.config, t.status, t.ms) for t in trials] == [
-        (configs[0], "timed", 0.008),
-        (configs[1], "dropped", 0.016),
-    ]

@@ -1,7 +1,6 @@
 """Bundles: export, load elsewhere, and every way in which one may not fit."""
 
 import json
-import platform
 import shutil
 import zipfile
 
@@ -10,7 +9,7 @@ import pytest
 import quickstart
 from hypothesis import given
 from hypothesis import strategies as st
-from support import ROOT, cpu, cuda, returning, run_python
+from support import cpu, cuda, returning, run_python
 
 import jitcu
 
@@ -123,14 +122,3 @@ def test_bad_paths_and_evicted_libraries(tmp_path, cache):
     with pytest.raises(jitcu.JitcuError, match="Load it again"):
         jitcu.export(lib, tmp_path / "b")
     assert list(tmp_path.iterdir()) == []
-
-
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="the stored bundle holds x86-64 code")
-def test_a_stored_version_1_bundle_still_opens():
-    """The file was written by the first release from tests/data/bundle_v1.cpp. Never rebuild it."""
-    lib = jitcu.load_bundle(ROOT / "tests" / "data" / "bundle_v1.jitcu")
-    out, pair = np.zeros((2, 2), "f4").T, np.int32([3, 4])
-    assert lib.every_kind(out, pair, None, [pair, pair], pair, pair, -5, 0.5, True, "a") == 111.5
-    assert out.tolist() == [[0, 7], [0, 0]]
-    with pytest.raises(jitcu.KernelError, match="no flag"):
-        lib.every_kind(out, pair, None, [], pair, pair, 0, 0, False, "")

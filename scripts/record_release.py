@@ -1,0 +1,50 @@
+"""Records the installed jitcu in tests/data/releases/VERSION, which later releases are held to.
+
+Run it once for each release, on x86-64 with nvcc and NVRTC. A bundle keeps the commands that built
+it, so install the release and set JITCU_CACHE_DIR under a folder whose name may be published, such
+as /opt/jitcu.
+"""
+
+import json
+import pickle
+import shutil
+import sys
+from pathlib import Path
+
+import jitcu
+
+ROOT = Path(__file__).resolve().parents[1]
+HELPERS = ROOT / "tests/helpers"
+
+
+def write_bundles(folder: Path) -> None:
+    functions = (HELPERS / "promises/functions.cu").read_text()
+    kernels = (HELPERS / "promises/kernels.cu").read_text()
+    cuda = {"backend": "cuda", "arches": "90 compute_90"}
+    libraries = {
+        "cuda_functions": jitcu.load_ops("stored", functions, extra_ldflags=["-s"], **cuda),
+        "cuda_kernels": jitcu.load_kernels("stored", kernels, **cuda),
+        "cpu_kernels": jitcu.load_kernels("stored", kernels, backend="cpu"),
+    }
+    for name, library in libraries.items():
+        jitcu.export(library, folder / f"{name}.jitcu")
+
+
+def main() -> None:
+    sys.path.insert(0, str(HELPERS))
+    from promises import api, values
+
+    folder = ROOT / "tests/data/releases" / jitcu.__version__
+    folder.mkdir(parents=True)  # fails if the release is already recorded
+    lines = [f"{json.dumps(name)}: {json.dumps(facts)}" for name, facts in api.describe().items()]
+    (folder / "api.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    # Each is pickled apart, so that one that fails to open does not hide the rest.
+    pickles = {name: pickle.dumps(value) for name, value in values.make_values().items()}
+    (folder / "values.pickle").write_bytes(pickle.dumps(pickles))
+    write_bundles(folder)
+    leftovers = shutil.ignore_patterns("__pycache__", "build", "*.egg-info")
+    shutil.copytree(ROOT / "examples/c_plugin", folder / "c_plugin", ignore=leftovers)
+
+
+if __name__ == "__main__":
+    main()
