@@ -6,7 +6,7 @@ import sys
 import textwrap
 from pathlib import Path
 
-from optional import missing, need  # noqa: F401
+from optional import need
 
 import jitcu
 

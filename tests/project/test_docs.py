@@ -25,8 +25,9 @@ from typing import NamedTuple
 import pytest
 import quickstart
 import torch
+from optional import missing, need
 from plugin_support import fresh_registry
-from support import ARCHES, ROOT, missing
+from support import ARCHES, ROOT
 
 import jitcu
 import jitcu_core
@@ -79,19 +80,20 @@ def runs():
             yield pytest.param(page, True, id=f"{page.name}-gpu", marks=pytest.mark.gpu)
 
 
-def provide(need, monkeypatch):
-    if need == "npu":
+def provide(part, monkeypatch):
+    if part == "npu":
         if not (status := jitcu.backends()["ascend"].can_run):
             pytest.skip(status.reason.splitlines()[0])
-    elif need == "c_plugin":
+    elif part == "c_plugin":
         monkeypatch.syspath_prepend(ROOT / "examples/c_plugin")
         jitcu_core.register_plugin(importlib.import_module("jitcu_c"))
-    elif need != "gpu":
+        need("zlib")
+    elif part != "gpu":
         try:
-            if toolchain := get_registry().toolchains.get(need):
+            if toolchain := get_registry().toolchains.get(part):
                 toolchain.find(toolchain.adjust(dict(toolchain.options)))
             else:
-                importlib.import_module(need)
+                importlib.import_module(part)
         except (jitcu.ToolchainNotFoundError, ModuleNotFoundError) as error:
             missing(str(error))
 
@@ -122,8 +124,8 @@ def test_the_snippets_run(page, on_gpu, tmp_path, monkeypatch):
     for index, (needs, code) in enumerate(snippets(page)):
         if "sketch" in needs:
             continue
-        for need in needs:
-            provide(need, monkeypatch)
+        for part in needs:
+            provide(part, monkeypatch)
         if "gpu" in needs and not on_gpu:
             code = before_the_device(code)
         file = tmp_path / f"snippet_{index}.py"  # a tile language reads its functions' source
