@@ -9,43 +9,50 @@ if not _os.path.isdir(_os.path.join(__path__[0], "include")):
 
     __path__ = _extend_path(__path__, __name__)
 
-from jitcu_core._interface import (
-    INTERFACE_VERSION,
+from jitcu_core._interface.backend import (
     Backend,
     Binary,
-    CommonOptions,
-    Compiler,
     Device,
-    Diagnostic,
     ElementType,
-    ExternalLib,
-    FoundLib,
-    Job,
-    KernelResources,
     Launcher,
     LaunchShape,
     NativeFunction,
     NativeKernel,
+    RawArray,
+    Status,
+)
+from jitcu_core._interface.compiler_log import (
+    Diagnostic,
+    KernelResources,
+    Report,
+    read_compiler_log,
+)
+from jitcu_core._interface.external_lib import ExternalLib, FoundLib
+from jitcu_core._interface.hooks import INTERFACE_VERSION, hookimpl
+from jitcu_core._interface.options import CommonOptions
+from jitcu_core._interface.registry import register_plugin
+from jitcu_core._interface.toolchain import (
+    Compiler,
+    Job,
     Parts,
     Plan,
     Probe,
     Program,
-    RawArray,
-    Report,
     Staging,
-    Status,
     Step,
     Toolchain,
     Translation,
     Translator,
-    hookimpl,
-    read_compiler_log,
-    register_plugin,
 )
-from jitcu_core._load import load_helper
-from jitcu_core._process import DRIVER_ENVIRONMENT, driver_link_step, inspect_driver, run_probe
-from jitcu_core._system import (
-    demangle,
+from jitcu_core._load.pipeline import load_helper
+from jitcu_core._process.cxx_driver import (
+    DRIVER_ENVIRONMENT,
+    driver_link_step,
+    inspect_driver,
+    run_probe,
+)
+from jitcu_core._system.binaries import demangle
+from jitcu_core._system.programs import (
     find_folders,
     find_programs,
     package_folders,

@@ -4,10 +4,11 @@ import re
 import shlex
 import signal
 
-from jitcu_core._interface import Diagnostic, Job
-from jitcu_core._process import Outcome
-from jitcu_core._request import Request
-from jitcu_core._system import build_timeout_s
+from jitcu_core._interface.compiler_log import Diagnostic
+from jitcu_core._interface.toolchain import Job
+from jitcu_core._process.schedule import Outcome
+from jitcu_core._request.request import Request
+from jitcu_core._system.settings import build_timeout_s
 from jitcu_core.errors import CompilationError
 
 FULL_DISK_FIX = (

@@ -14,12 +14,13 @@ from jitcu_core._build.hidden_inputs import (
     named_files,
     with_response_files,
 )
-from jitcu_core._cache import FILE, PROGRAM, SHARED_OBJECT, Snapshot
-from jitcu_core._codegen import line_file_names
-from jitcu_core._interface import Job, read_depfile, read_link_trace
-from jitcu_core._process import Outcome
-from jitcu_core._request import Request
-from jitcu_core._system import real_path
+from jitcu_core._cache.manifest import FILE, PROGRAM, SHARED_OBJECT, Snapshot
+from jitcu_core._codegen.scan import line_file_names
+from jitcu_core._interface.compiler_log import read_depfile, read_link_trace
+from jitcu_core._interface.toolchain import Job
+from jitcu_core._process.schedule import Outcome
+from jitcu_core._request.request import Request
+from jitcu_core._system.files import real_path
 
 _SHARED_OBJECT_NAME = re.compile(r"\.so(\.\d+)*$")
 _FORCED_INCLUDE = re.compile(r"(^|,)--?(include|imacros|pre-include)(?!-)")

@@ -14,19 +14,25 @@ from jitcu_core._build.build_errors import compilation_error, printable
 from jitcu_core._build.build_inputs import find_inputs
 from jitcu_core._build.object_reuse import ObjectReuse
 from jitcu_core._build.probes import compiler_identity, probe_compiler
-from jitcu_core._cache import CachedParts, Entry, Record, Slot, Snapshot, start_of_build
-from jitcu_core._interface import Job, Plan
-from jitcu_core._process import Outcome, run_steps
-from jitcu_core._request import Request, Unit, checked_path
-from jitcu_core._system import (
+from jitcu_core._cache.entry import Entry
+from jitcu_core._cache.manifest import Snapshot, start_of_build
+from jitcu_core._cache.parts import CachedParts
+from jitcu_core._cache.record import Record
+from jitcu_core._cache.store import Slot
+from jitcu_core._interface.toolchain import Job, Plan
+from jitcu_core._process.runner import run_steps
+from jitcu_core._process.schedule import Outcome
+from jitcu_core._request.request import Request, Unit
+from jitcu_core._request.sources import checked_path
+from jitcu_core._system.files import (
     INCLUDE_DIR,
-    Reporter,
     digest_of,
-    host_features,
     stamp_files,
     unique_id,
     write_atomically,
 )
+from jitcu_core._system.logs import Reporter
+from jitcu_core._system.machine import host_features
 from jitcu_core.errors import JitcuError
 
 _FULL_DISK_BYTES = 1 << 16

@@ -5,7 +5,7 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 
-from jitcu_core._system import find_programs
+from jitcu_core._system.programs import find_programs
 
 _MAX_SCRIPT_BYTES = 1 << 16
 # A file that one of these names is not read, and may well change with every build or run.

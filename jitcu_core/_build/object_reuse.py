@@ -13,11 +13,13 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from jitcu_core._cache import Entry, Slot, recent_slots
-from jitcu_core._interface import Job, Plan, Report, Step, read_depfile
-from jitcu_core._process import Outcome
-from jitcu_core._request import Request
-from jitcu_core._system import digest_of, file_digest, link_or_copy
+from jitcu_core._cache.entry import Entry
+from jitcu_core._cache.store import Slot, recent_slots
+from jitcu_core._interface.compiler_log import Report, read_depfile
+from jitcu_core._interface.toolchain import Job, Plan, Step
+from jitcu_core._process.schedule import Outcome
+from jitcu_core._request.request import Request
+from jitcu_core._system.files import digest_of, file_digest, link_or_copy
 
 _FOLDER = "objects"
 _ENTRIES_SEARCHED = 16

@@ -4,10 +4,10 @@ import os
 import re
 
 from jitcu_core._build.hidden_inputs import behind_scripts
-from jitcu_core._cache import settled_stamp
-from jitcu_core._interface import Probe
-from jitcu_core._request import Request
-from jitcu_core._system import stamp_files
+from jitcu_core._cache.manifest import settled_stamp
+from jitcu_core._interface.toolchain import Probe
+from jitcu_core._request.request import Request
+from jitcu_core._system.files import stamp_files
 
 # A script that does more than hand its arguments on may pick another compiler at each run.
 _FORWARDER = re.compile(r'#![^\n]*\n\s*exec "?[\w./+-]+"? "\$@"\s*')

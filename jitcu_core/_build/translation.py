@@ -5,8 +5,9 @@ from collections.abc import Mapping
 
 from jitcu_core._build.build_errors import translation_error
 from jitcu_core._build.probes import probe_compiler
-from jitcu_core._interface import Program, Translator
-from jitcu_core._request import Request, SourceText, read_sources
+from jitcu_core._interface.toolchain import Program, Translator
+from jitcu_core._request.request import Request
+from jitcu_core._request.sources import SourceText, read_sources
 from jitcu_core.errors import CompilationError
 
 

@@ -9,7 +9,9 @@ from typing import Any
 
 from jitcu_core._cache.manifest import Inputs
 from jitcu_core._cache.record import Record
-from jitcu_core._system import Code, file_digest, host_features, stamp_files, write_atomically
+from jitcu_core._system.code_version import Code
+from jitcu_core._system.files import file_digest, stamp_files, write_atomically
+from jitcu_core._system.machine import host_features
 
 MANIFEST = "manifest"
 # Version 1 does not say which code made the build, so such an entry is always out of date.

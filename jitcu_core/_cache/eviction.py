@@ -5,7 +5,8 @@ import os
 from typing import NamedTuple
 
 from jitcu_core._cache.store import KEY, Slot, discard, last_used, remove_leftovers
-from jitcu_core._system import list_folder, max_cache_bytes
+from jitcu_core._system.files import list_folder
+from jitcu_core._system.settings import max_cache_bytes
 
 # One size per line: the total at the last prune, then each build since. It saves a scan per build.
 _LEDGER = "cached_ops/.sizes"

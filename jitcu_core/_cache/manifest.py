@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from jitcu_core import _native
-from jitcu_core._system import digest_of, pack_paths, real_path, stamp_files
+from jitcu_core._system.files import digest_of, pack_paths, real_path, stamp_files
 
 _STAMP = struct.Struct("4q")
 _UNTRUSTED = b"\xff" * _STAMP.size

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from jitcu_core._cache.eviction import account_for
 from jitcu_core._cache.store import Slot, discard
-from jitcu_core._system import digest_of, link_or_copy, unique_id
+from jitcu_core._system.files import digest_of, link_or_copy, unique_id
 
 _NAME = "_parts"
 _CHECKED_BYTES = 1 << 20

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from jitcu_core._interface import KernelResources
+from jitcu_core._interface.compiler_log import KernelResources
 
 TableIndex = tuple[int, int]  # a unit, and an index into its table
 

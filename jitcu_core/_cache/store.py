@@ -18,7 +18,9 @@ from collections.abc import Callable, Iterator
 
 from jitcu_core._cache.entry import Entry
 from jitcu_core._cache.manifest import modification_times
-from jitcu_core._system import file_lock, list_folder, log, unique_id
+from jitcu_core._system.files import list_folder, unique_id
+from jitcu_core._system.locks import file_lock
+from jitcu_core._system.logs import log
 from jitcu_core.errors import JitcuError
 
 KEY = re.compile(r"[0-9a-f]{32}")

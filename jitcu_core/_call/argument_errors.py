@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from jitcu_core._call.params import Kind, Param
-from jitcu_core._interface import ANY_DTYPE, DTYPES, Backend, mask_names, runs_on_host
+from jitcu_core._interface.backend import Backend, runs_on_host
+from jitcu_core._interface.dtypes import ANY_DTYPE, DTYPES, mask_names
 from jitcu_core._native import LENIENT, MAX_RANK, NULLABLE, TAKES_ADDRESS
 
 

@@ -7,7 +7,8 @@ from typing import Any
 
 from jitcu_core import _native
 from jitcu_core._call.params import constants
-from jitcu_core._interface import Backend, NativeFunction, dtype_code
+from jitcu_core._interface.backend import Backend, NativeFunction
+from jitcu_core._interface.dtypes import dtype_code
 
 Via = constants("VIA_")
 

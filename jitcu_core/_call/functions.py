@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from jitcu_core import _native
-from jitcu_core._cache import Export, TableIndex
+from jitcu_core._cache.record import Export, TableIndex
 from jitcu_core._call.array_routes import runtime_of
 from jitcu_core._call.params import (
     CxxType,
@@ -15,10 +15,10 @@ from jitcu_core._call.params import (
     make_result,
 )
 from jitcu_core._call.signature import Signature
-from jitcu_core._interface import Backend
-from jitcu_core._load import MappedLibrary
+from jitcu_core._interface.backend import Backend
+from jitcu_core._load.loader import MappedLibrary
 from jitcu_core._native import JITCU_FOUND, JITCU_NO_STREAM, LENIENT, NULLABLE
-from jitcu_core._system import MAX_PARAMETERS
+from jitcu_core._system.settings import MAX_PARAMETERS
 
 
 class _Described(NamedTuple):

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from jitcu_core import _native
-from jitcu_core._cache import Export
+from jitcu_core._cache.record import Export
 from jitcu_core._call.array_routes import runtime_of
 from jitcu_core._call.params import CxxType, Form, Kind, Param, UnsupportedTypeError, make_param
 from jitcu_core._call.signature import Signature
-from jitcu_core._interface import Backend, LaunchShape, NativeKernel, launcher_of
-from jitcu_core._load import KERNELS, MappedLibrary
+from jitcu_core._interface.backend import Backend, LaunchShape, NativeKernel, launcher_of
+from jitcu_core._load.kinds import KERNELS
+from jitcu_core._load.loader import MappedLibrary
 from jitcu_core.errors import KernelError
 
 _VOID = Param(Kind.VOID, 0, 0, 0, 1, 0, "void")

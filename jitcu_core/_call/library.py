@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from jitcu_core import _native
-from jitcu_core._cache import Entry
+from jitcu_core._cache.entry import Entry
 from jitcu_core._call.functions import bind_function
 from jitcu_core._call.kernels import bind_kernel
-from jitcu_core._interface import Backend
-from jitcu_core._load import FUNCTIONS, KERNELS, BuildInfo, Loaded
+from jitcu_core._interface.backend import Backend
+from jitcu_core._load.build_info import BuildInfo
+from jitcu_core._load.kinds import FUNCTIONS, KERNELS
+from jitcu_core._load.pipeline import Loaded
 from jitcu_core.errors import suggest
 
 

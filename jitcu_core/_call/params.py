@@ -6,7 +6,8 @@ from types import SimpleNamespace
 from typing import NamedTuple
 
 from jitcu_core import _native
-from jitcu_core._interface import ANY_DTYPE, ElementType, dtype_mask
+from jitcu_core._interface.backend import ElementType
+from jitcu_core._interface.dtypes import ANY_DTYPE, dtype_mask
 from jitcu_core._native import MAX_RANK, NULLABLE, ON_HOST, TAKES_ADDRESS, WRITTEN
 
 

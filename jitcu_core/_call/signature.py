@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from jitcu_core._call.argument_errors import Refused, explain
 from jitcu_core._call.params import Param
-from jitcu_core._interface import Backend
+from jitcu_core._interface.backend import Backend
 from jitcu_core.errors import KernelError
 
 

@@ -8,10 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from jitcu_core import _native
-from jitcu_core._interface import CommonOptions, Status, get_registry, runs_on_host
-from jitcu_core._load import load_helper
-from jitcu_core._process import AbandonedError, abandon
-from jitcu_core._system import PACKAGE_DIR, log
+from jitcu_core._interface.backend import Status, runs_on_host
+from jitcu_core._interface.options import CommonOptions
+from jitcu_core._interface.registry import get_registry
+from jitcu_core._load.pipeline import load_helper
+from jitcu_core._process.runner import AbandonedError, abandon
+from jitcu_core._system.files import PACKAGE_DIR
+from jitcu_core._system.logs import log
 from jitcu_core.errors import JitcuError
 
 _thread: threading.Thread | None = None

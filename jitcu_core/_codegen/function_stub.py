@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
-from jitcu_core._cache import Export, TableIndex
+from jitcu_core._cache.record import Export, TableIndex
 from jitcu_core._codegen.scan import Declaration, is_plainly_no_tensor, scan
-from jitcu_core._request import C_SUFFIX, SPEC_TYPES, Request, Spec, Unit
+from jitcu_core._request.request import Request, Unit
+from jitcu_core._request.sources import C_SUFFIX
+from jitcu_core._request.specs import SPEC_TYPES, Spec
 
 
 def write_function_units(request: Request, paths: Sequence[str]) -> tuple[list[Unit], list[Export]]:

@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from jitcu_core._cache import Export
+from jitcu_core._cache.record import Export
 from jitcu_core._codegen.function_stub import stand_in
 from jitcu_core._codegen.scan import scan
-from jitcu_core._interface import launcher_of
-from jitcu_core._request import Request, Unit
+from jitcu_core._interface.backend import launcher_of
+from jitcu_core._request.request import Request, Unit
 
 
 def write_kernel_units(request: Request, paths: Sequence[str]) -> tuple[list[Unit], list[Export]]:

@@ -9,7 +9,8 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import NamedTuple
 
-from jitcu_core._system import find_folders, list_folder, newest_first, package_folders
+from jitcu_core._system.files import list_folder
+from jitcu_core._system.programs import find_folders, newest_first, package_folders
 from jitcu_core.errors import JitcuError
 
 

@@ -11,7 +11,8 @@ from jitcu_core._interface.backend import Backend
 from jitcu_core._interface.external_lib import ExternalLib
 from jitcu_core._interface.toolchain import Toolchain
 from jitcu_core._interface.validation import check_options, offered_parts
-from jitcu_core._system import Code, CodeVersion, ForkSafeLock, package_path
+from jitcu_core._system.code_version import Code, CodeVersion, package_path
+from jitcu_core._system.forks import ForkSafeLock
 from jitcu_core.errors import BackendUnavailableError, JitcuError, suggest
 
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from jitcu_core._cache import Entry
-from jitcu_core._interface import KernelResources
+from jitcu_core._cache.entry import Entry
+from jitcu_core._interface.compiler_log import KernelResources
 
 
 @dataclass(frozen=True)

@@ -6,28 +6,20 @@ import os
 import platform
 import zipfile
 
-from jitcu_core._cache import (
-    Entry,
-    Inputs,
-    Record,
-    Slot,
-    account_for,
-    scratch_folder,
-    writable_root,
-)
-from jitcu_core._interface import Backend, get_registry
+from jitcu_core._cache.entry import Entry
+from jitcu_core._cache.eviction import account_for
+from jitcu_core._cache.manifest import Inputs
+from jitcu_core._cache.record import Record
+from jitcu_core._cache.store import Slot, scratch_folder, writable_root
+from jitcu_core._interface.backend import Backend
+from jitcu_core._interface.registry import get_registry
 from jitcu_core._load.build_info import describe_entry
 from jitcu_core._load.kinds import kind_of
 from jitcu_core._load.loader import map_entry
 from jitcu_core._load.pipeline import Loaded, cache_errors
-from jitcu_core._system import (
-    build_timeout_s,
-    digest_of,
-    host_features,
-    stamp_files,
-    unique_id,
-    write_atomically,
-)
+from jitcu_core._system.files import digest_of, stamp_files, unique_id, write_atomically
+from jitcu_core._system.machine import host_features
+from jitcu_core._system.settings import build_timeout_s
 from jitcu_core.errors import BackendUnavailableError, JitcuError
 
 # Every later release must open this version; see docs/bundles.md before changing Record or abi.h.

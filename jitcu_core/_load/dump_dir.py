@@ -3,9 +3,10 @@
 import contextlib
 import os
 
-from jitcu_core._cache import Entry, file_label
-from jitcu_core._request import Request
-from jitcu_core._system import write_atomically
+from jitcu_core._cache.entry import Entry
+from jitcu_core._cache.store import file_label
+from jitcu_core._request.request import Request
+from jitcu_core._system.files import write_atomically
 from jitcu_core.errors import JitcuError
 
 

@@ -4,11 +4,13 @@ import ctypes
 from collections.abc import Mapping
 
 from jitcu_core import _native
-from jitcu_core._cache import Entry, Record
-from jitcu_core._codegen import write_function_units, write_kernel_units
-from jitcu_core._interface import Backend, ElementType, launcher_of
-from jitcu_core._request import LoadKind
-from jitcu_core._system import read_needs
+from jitcu_core._cache.entry import Entry
+from jitcu_core._cache.record import Record
+from jitcu_core._codegen.function_stub import write_function_units
+from jitcu_core._codegen.kernel_stub import write_kernel_units
+from jitcu_core._interface.backend import Backend, ElementType, launcher_of
+from jitcu_core._request.request import LoadKind
+from jitcu_core._system.binaries import read_needs
 from jitcu_core.errors import JitcuError
 
 

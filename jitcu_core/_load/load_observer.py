@@ -4,8 +4,9 @@ import contextlib
 import contextvars
 from collections.abc import Iterator
 
-from jitcu_core._cache import FILE, Entry
-from jitcu_core._system import digest_of
+from jitcu_core._cache.entry import Entry
+from jitcu_core._cache.manifest import FILE
+from jitcu_core._system.files import digest_of
 
 _observers: contextvars.ContextVar[tuple[set[str], ...]] = contextvars.ContextVar(
     "observers", default=()

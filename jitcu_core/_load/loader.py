@@ -4,12 +4,13 @@ import os
 import re
 from typing import Any, NamedTuple
 
-from jitcu_core._build import build_error
-from jitcu_core._cache import Entry, Record
-from jitcu_core._interface import Backend, Binary
+from jitcu_core._build.build_errors import build_error
+from jitcu_core._cache.entry import Entry
+from jitcu_core._cache.record import Record
+from jitcu_core._interface.backend import Backend, Binary
 from jitcu_core._load.kinds import kind_of
-from jitcu_core._request import LoadKind
-from jitcu_core._system import demangle
+from jitcu_core._request.request import LoadKind
+from jitcu_core._system.binaries import demangle
 from jitcu_core.errors import JitcuError
 
 

@@ -7,29 +7,33 @@ import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from jitcu_core._build import FULL_DISK_FIX, Build, Builder, translate
-from jitcu_core._cache import (
-    Entry,
+from jitcu_core._build.build_errors import FULL_DISK_FIX
+from jitcu_core._build.builder import Build, Builder
+from jitcu_core._build.translation import translate
+from jitcu_core._cache.entry import Entry
+from jitcu_core._cache.eviction import account_for, folder_size
+from jitcu_core._cache.manifest import Snapshot
+from jitcu_core._cache.store import (
     Slot,
-    Snapshot,
-    account_for,
     cache_root,
     discard,
-    folder_size,
     remove_leftovers,
     scratch_folder,
     writable_root,
 )
-from jitcu_core._interface import Translator
+from jitcu_core._interface.toolchain import Translator
 from jitcu_core._load.build_info import BuildInfo, describe_entry, run_hooks
 from jitcu_core._load.dump_dir import copy_artifacts, copy_build
 from jitcu_core._load.kinds import FUNCTIONS
 from jitcu_core._load.load_observer import note_load
 from jitcu_core._load.loader import MappedLibrary, map_entry, mapped_entry
 from jitcu_core._load.rebuild_reason import remember_load, why_new_key
-from jitcu_core._process import check_abandoned, ticking, watch_for_ctrl_c
-from jitcu_core._request import LoadKind, PathLike, Request, make_request, reread, with_sources
-from jitcu_core._system import Reporter, build_timeout_s, is_enabled, log, max_cache_bytes
+from jitcu_core._process.interrupts import watch_for_ctrl_c
+from jitcu_core._process.runner import check_abandoned, ticking
+from jitcu_core._request.request import LoadKind, PathLike, Request, make_request, with_sources
+from jitcu_core._request.sources import reread
+from jitcu_core._system.logs import Reporter, log
+from jitcu_core._system.settings import build_timeout_s, is_enabled, max_cache_bytes
 from jitcu_core.errors import CompilationError, CompilerWarning, JitcuError
 
 _ATTEMPTS = 3

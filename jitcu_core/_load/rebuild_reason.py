@@ -3,8 +3,9 @@
 import json
 import os
 
-from jitcu_core._cache import Entry, Slot, last_used, recent_slots
-from jitcu_core._request import Request
+from jitcu_core._cache.entry import Entry
+from jitcu_core._cache.store import Slot, last_used, recent_slots
+from jitcu_core._request.request import Request
 
 # This process's last load of each name. It saves a search of that name's keys after an edit.
 _loaded: dict[str, Entry] = {}

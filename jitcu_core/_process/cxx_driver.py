@@ -7,9 +7,9 @@ import signal
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from jitcu_core._interface import Job, Probe, Step
+from jitcu_core._interface.toolchain import Job, Probe, Step
 from jitcu_core._process.runner import run_steps
-from jitcu_core._system import find_programs
+from jitcu_core._system.programs import find_programs
 from jitcu_core.errors import ToolchainNotFoundError
 
 # The variables that change what such a driver makes.

@@ -7,7 +7,7 @@ import subprocess
 import threading
 from collections.abc import Callable, Iterator
 
-from jitcu_core._system import close_private, keep_private, no_fork
+from jitcu_core._system.forks import close_private, keep_private, no_fork
 
 
 @contextlib.contextmanager

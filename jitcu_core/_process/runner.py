@@ -12,17 +12,12 @@ import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from jitcu_core._interface import Report, Step
+from jitcu_core._interface.compiler_log import Report
+from jitcu_core._interface.toolchain import Step
 from jitcu_core._process.schedule import Done, Schedule
 from jitcu_core._process.schedule import Outcome as Outcome
-from jitcu_core._system import (
-    ForkSafeLock,
-    build_timeout_s,
-    close_private,
-    keep_private,
-    max_jobs,
-    no_fork,
-)
+from jitcu_core._system.forks import ForkSafeLock, close_private, keep_private, no_fork
+from jitcu_core._system.settings import build_timeout_s, max_jobs
 
 # The command runs as "$@", so the shell never reads its text. Beside it a watcher holds the far
 # end of a pipe from us, and kills the process group if we die, even by SIGKILL.

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from jitcu_core._interface import Report, Staging, Step
+from jitcu_core._interface.compiler_log import Report
+from jitcu_core._interface.toolchain import Staging, Step
 from jitcu_core.errors import JitcuError
 
 NO_REPORT = Report("")

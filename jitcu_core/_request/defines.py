@@ -6,7 +6,8 @@ import numbers
 import re
 from collections.abc import Mapping, Sequence
 
-from jitcu_core._interface import DTYPE_CODES, DTYPES, ElementType, dtype_name
+from jitcu_core._interface.backend import ElementType
+from jitcu_core._interface.dtypes import DTYPE_CODES, DTYPES, dtype_name
 
 _NAME = re.compile(r"[A-Za-z_]\w*(?:\([\w ,.]*\))?", re.ASCII)
 _HEADER = re.compile(r"[\w./+-]+")

@@ -9,33 +9,21 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from jitcu_core._cache import Entry, Export
-from jitcu_core._interface import (
-    Backend,
-    CommonOptions,
-    Compiler,
-    ElementType,
-    FoundLib,
-    Toolchain,
-    Translator,
-    defines_method,
-    find_library,
-    flag_list,
-    get_registry,
-    merge_options,
-)
+from jitcu_core._cache.entry import Entry
+from jitcu_core._cache.record import Export
+from jitcu_core._interface.backend import Backend, ElementType
+from jitcu_core._interface.external_lib import FoundLib, find_library
+from jitcu_core._interface.options import CommonOptions, flag_list, merge_options
+from jitcu_core._interface.registry import get_registry
+from jitcu_core._interface.toolchain import Compiler, Toolchain, Translator, defines_method
 from jitcu_core._request.defines import define_lines
 from jitcu_core._request.sources import Source, checked_path, read_sources
 from jitcu_core._request.specs import Spec
-from jitcu_core._system import (
-    INCLUDE_DIR,
-    MAX_NAME_BYTES,
-    Code,
-    digest_of,
-    host_features,
-    is_enabled,
-    lazy,
-)
+from jitcu_core._system.code_version import Code
+from jitcu_core._system.files import INCLUDE_DIR, digest_of
+from jitcu_core._system.forks import lazy
+from jitcu_core._system.machine import host_features
+from jitcu_core._system.settings import MAX_NAME_BYTES, is_enabled
 from jitcu_core.errors import ToolchainNotFoundError
 
 PathLike = str | os.PathLike[str]

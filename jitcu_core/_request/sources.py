@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from jitcu_core._system import MAX_SOURCE_BYTES
+from jitcu_core._system.settings import MAX_SOURCE_BYTES
 
 OBJECT_SUFFIXES = (".o", ".a", ".so")
 C_SUFFIX = ".c"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from jitcu_core._system import MAX_PARAMETERS
+from jitcu_core._system.settings import MAX_PARAMETERS
 from jitcu_core.errors import suggest
 
 # Each code's C++ type in a call that is made by the spec alone.
