@@ -16,8 +16,7 @@
 
 namespace jitcu_detail {
 
-template <class Type_>
-std::string_view type_name_() {
+template <class Type_> std::string_view type_name_() {
   const std::string_view text_ = __PRETTY_FUNCTION__;
   const auto start_ = text_.find("Type_ = ") + 8;
   return text_.substr(start_, std::min(text_.find(';', start_), text_.size() - 1) - start_);
@@ -30,8 +29,7 @@ template <> struct Try_<0> {};
 struct Printer_ {
   std::ostringstream out_;
 
-  template <class Value_>
-  void print_(const Value_& value_) {
+  template <class Value_> void print_(const Value_& value_) {
     if constexpr (std::is_same_v<Value_, bool>) {
       out_ << (value_ ? "true" : "false");
     } else if constexpr (std::is_same_v<Value_, char>) {
@@ -54,21 +52,18 @@ struct Printer_ {
     }
   }
 
-  template <class Value_>
-  auto show_(const Value_& value_, Try_<4>) -> decltype(void(out_ << value_)) {
+  template <class Value_> auto show_(const Value_& value_, Try_<4>) -> decltype(void(out_ << value_)) {
     out_ << value_;
   }
 
-  template <class Value_>
-  auto show_(const Value_& value_, Try_<3>) -> decltype(void(std::begin(value_))) {
+  template <class Value_> auto show_(const Value_& value_, Try_<3>) -> decltype(void(std::begin(value_))) {
     const char* gap_ = "";
     out_ << '{';
     for (const auto& item_ : value_) out_ << gap_, print_(item_), gap_ = ", ";
     out_ << '}';
   }
 
-  template <class Value_>
-  auto show_(const Value_& value_, Try_<2>) -> decltype(void(std::tuple_size<Value_>::value)) {
+  template <class Value_> auto show_(const Value_& value_, Try_<2>) -> decltype(void(std::tuple_size<Value_>::value)) {
     [[maybe_unused]] const char* gap_ = "";
     out_ << '{';
     std::apply([&](const auto&... item_) { ((out_ << gap_, print_(item_), gap_ = ", "), ...); }, value_);
@@ -81,8 +76,7 @@ struct Printer_ {
     else out_ << "nullopt";
   }
 
-  template <class Value_>
-  void show_(const Value_& value_, Try_<0>) {
+  template <class Value_> void show_(const Value_& value_, Try_<0>) {
     if constexpr (std::is_enum_v<Value_>) out_ << +std::underlying_type_t<Value_>(value_);
     else out_ << "<no operator<<>";
   }
@@ -116,8 +110,7 @@ inline std::vector<std::string_view> split_expressions_(std::string_view text_, 
 }
 
 // Built with braces, so that the expressions are evaluated left to right.
-template <class... Values_>
-struct Inspected_ {
+template <class... Values_> struct Inspected_ {
   std::tuple<Values_&&...> values_;
   Inspected_(Values_&&... given_) : values_(std::forward<Values_>(given_)...) {}
 
@@ -142,8 +135,7 @@ struct Inspected_ {
     return std::get<sizeof...(Values_) - 1>(std::move(values_));
   }
 };
-template <class... Values_>
-Inspected_(Values_&&...) -> Inspected_<Values_...>;
+template <class... Values_> Inspected_(Values_&&...) -> Inspected_<Values_...>;
 
 }  // namespace jitcu_detail
 

@@ -56,8 +56,7 @@ JITCU_FAST_(Rsqrt_, fast_rsqrt_(value_))
 JITCU_FAST_(Tanh_, fast_tanh_(value_))
 
 // A narrow type goes through float, unless the GPU has an instruction for it.
-template <class Function_, class Narrow_>
-JITCU_MATH_ Narrow_ narrow_(Function_, Narrow_ value_) {
+template <class Function_, class Narrow_> JITCU_MATH_ Narrow_ narrow_(Function_, Narrow_ value_) {
   return Narrow_(Function_::of_(static_cast<float>(value_)));
 }
 
@@ -76,8 +75,7 @@ JITCU_NARROW_(FastExp2_, __nv_bfloat16, "ex2.approx.ftz.bf16")
 JITCU_NARROW_(FastTanh_, __nv_bfloat16, "tanh.approx.bf16")
 #endif
 
-template <class Function_, class Value_>
-JITCU_MATH_ Value_ apply_(const Value_& value_) {
+template <class Function_, class Value_> JITCU_MATH_ Value_ apply_(const Value_& value_) {
   if constexpr (is_same_<Value_, float> || is_same_<Value_, double>) {
     return Function_::of_(value_);
   } else if constexpr (has_y_<Value_>) {  // the GPU runs an f16x2 instruction as two anyway
@@ -107,8 +105,7 @@ JITCU_MATH_ Value_ apply_(const Value_& value_) {
   }
 }
 
-template <class Function_, class Item_>
-JITCU_MATH_ void apply_(Item_& out_, const Item_& in_) {
+template <class Function_, class Item_> JITCU_MATH_ void apply_(Item_& out_, const Item_& in_) {
   out_ = apply_<Function_>(in_);
 }
 
@@ -121,14 +118,12 @@ JITCU_MATH_ void apply_(Item_ (&out_)[Count_], const Item_ (&in_)[Count_]) {
 }  // namespace jitcu_detail::helpers_
 
 // A built-in array cannot be returned, so its form takes the output first. That may be the input.
-#define JITCU_OFFER_(name_, struct_)                                                    \
-  template <class Value_>                                                               \
-  JITCU_MATH_ Value_ name_(Value_ value_) {                                             \
-    return ::jitcu_detail::helpers_::apply_<::jitcu_detail::helpers_::struct_>(value_); \
-  }                                                                                     \
-  template <class Item_, int Count_>                                                    \
-  JITCU_MATH_ void name_(Item_(&out_)[Count_], const Item_(&in_)[Count_]) {             \
-    ::jitcu_detail::helpers_::apply_<::jitcu_detail::helpers_::struct_>(out_, in_);     \
+#define JITCU_OFFER_(name_, struct_)                                                                           \
+  template <class Value_> JITCU_MATH_ Value_ name_(Value_ value_) {                                            \
+    return ::jitcu_detail::helpers_::apply_<::jitcu_detail::helpers_::struct_>(value_);                        \
+  }                                                                                                            \
+  template <class Item_, int Count_> JITCU_MATH_ void name_(Item_(&out_)[Count_], const Item_(&in_)[Count_]) { \
+    ::jitcu_detail::helpers_::apply_<::jitcu_detail::helpers_::struct_>(out_, in_);                            \
   }
 
 namespace jc::math {

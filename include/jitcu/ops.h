@@ -54,16 +54,14 @@ struct TensorList {
 };
 
 // An array of known dtype and rank. It holds its shape and strides, so a kernel can take it by value.
-template <class Element_, int Rank_>
-struct View {
+template <class Element_, int Rank_> struct View {
   static_assert(Rank_ >= 0, "the rank of a View cannot be negative");
 
   Element_* data;
   int64_t shape[Rank_ ? Rank_ : 1];
   int64_t strides[Rank_ ? Rank_ : 1];  // in elements
 
-  template <class... Index_>
-  JITCU_HOST_DEVICE Element_& operator()(Index_... index_) const {
+  template <class... Index_> JITCU_HOST_DEVICE Element_& operator()(Index_... index_) const {
     static_assert(sizeof...(Index_) == Rank_, "a View takes one index per dimension");
     int64_t offset_ = 0;
     [[maybe_unused]] int dim_ = 0;

@@ -26,8 +26,7 @@ namespace jitcu_detail {
 
 constexpr int block_ = 256;
 
-template <class Body_>
-__global__ void __launch_bounds__(block_) each_(Body_ body_, int64_t first_, int64_t end_) {
+template <class Body_> __global__ void __launch_bounds__(block_) each_(Body_ body_, int64_t first_, int64_t end_) {
   const int64_t index_ = first_ + int64_t(blockIdx.x) * block_ + threadIdx.x;
   if (index_ < end_) body_(index_);
 }
@@ -36,8 +35,7 @@ __global__ void __launch_bounds__(block_) each_(Body_ body_, int64_t first_, int
 
 namespace jc {
 
-template <class Body_>
-void parallel_for(void* stream_, int64_t count_, Body_ body_, int64_t /* grain */ = 0) {
+template <class Body_> void parallel_for(void* stream_, int64_t count_, Body_ body_, int64_t /* grain */ = 0) {
   using ::jitcu_detail::block_;
   constexpr int64_t most_ = int64_t(0x7fffffff) * block_;  // in one grid
   for (int64_t first_ = 0; first_ < count_; first_ += most_) {
@@ -62,11 +60,10 @@ namespace jitcu_detail {
 
 // The loop is built once for each instruction set and chosen when it runs, so a library is as fast
 // as with -march=native and still works on any machine. No store can alias a local copy's captures.
-#define JITCU_RANGE_(name_, ...)                                                               \
-  template <class Body_>                                                                       \
-  __attribute__((__VA_ARGS__)) void name_(const void* shared_, int64_t begin_, int64_t end_) { \
-    const Body_ body_ = *static_cast<const Body_*>(shared_);                                   \
-    for (int64_t index_ = begin_; index_ < end_; ++index_) body_(index_);                      \
+#define JITCU_RANGE_(name_, ...)                                                                                      \
+  template <class Body_> __attribute__((__VA_ARGS__)) void name_(const void* shared_, int64_t begin_, int64_t end_) { \
+    const Body_ body_ = *static_cast<const Body_*>(shared_);                                                          \
+    for (int64_t index_ = begin_; index_ < end_; ++index_) body_(index_);                                             \
   }
 JITCU_RANGE_(baseline_, __flatten__)
 #ifdef __x86_64__
@@ -74,8 +71,7 @@ JITCU_RANGE_(avx2_, __flatten__, __target__("avx2,fma"))
 JITCU_RANGE_(avx512_, __flatten__, __target__("avx512f,avx512vl,avx512bw,avx512dq,fma"))
 #endif
 
-template <class Body_>
-Range_ widest_() {
+template <class Body_> Range_ widest_() {
 #ifdef __x86_64__
   if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq"))
     return avx512_<Body_>;
@@ -88,8 +84,7 @@ Range_ widest_() {
 
 namespace jc {
 
-template <class Body_>
-void parallel_for(void* /* stream */, int64_t count_, Body_ body_, int64_t grain_ = 0) {
+template <class Body_> void parallel_for(void* /* stream */, int64_t count_, Body_ body_, int64_t grain_ = 0) {
   using ::jitcu_detail::Loop_;
   const auto range_ = ::jitcu_detail::widest_<Body_>();
   if (count_ / 2 < (grain_ > 0 ? grain_ : Loop_::waking_grain_)) range_(&body_, 0, count_);

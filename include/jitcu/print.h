@@ -27,8 +27,7 @@ template <class Type_> constexpr bool is_pointer_ = false;
 template <class Type_> constexpr bool is_pointer_<Type_*> = true;
 
 // Prints one item, padded if it is in a table. It takes a reference: copying CuTe's subbyte_reference crashes.
-template <bool Padded_, class Value_>
-JITCU_HOST_DEVICE void item_(const Value_& value_) {
+template <bool Padded_, class Value_> JITCU_HOST_DEVICE void item_(const Value_& value_) {
   if constexpr (is_same_<Value_, bool>) {
     printf(Padded_ ? " %6s" : "%s", value_ ? "true" : "false");
   } else if constexpr (is_same_<Value_, const char*> || is_same_<Value_, char*>) {
@@ -95,8 +94,7 @@ JITCU_HOST_DEVICE void table_(const At_& at_, const int64_t* shape_, const int64
   if (count_) dims_<0, Rank_>(at_, shape_, strides_, place_, 0, count_ > most_items_);
 }
 
-template <class Item_, class Items_>
-JITCU_HOST_DEVICE void line_(const Items_& items_, int64_t count_) {
+template <class Item_, class Items_> JITCU_HOST_DEVICE void line_(const Items_& items_, int64_t count_) {
   const int64_t stride_ = 1;
   table_<1>([&](int64_t index_) { return Item_(items_[index_]); }, &count_, &stride_);
 }
@@ -109,8 +107,7 @@ JITCU_HOST_DEVICE inline void tuple_(const int64_t* items_, int count_) {
 }
 
 // CuTe's own print_tensor stops at rank 4, and would print a whole global tensor.
-template <class Tensor_, int... Modes_>
-JITCU_HOST_DEVICE void cute_tensor_(const Tensor_& tensor_) {
+template <class Tensor_, int... Modes_> JITCU_HOST_DEVICE void cute_tensor_(const Tensor_& tensor_) {
   if constexpr (sizeof...(Modes_) < Tensor_::rank) {
     cute_tensor_<Tensor_, Modes_..., sizeof...(Modes_)>(tensor_);
   } else {
@@ -128,8 +125,7 @@ JITCU_HOST_DEVICE inline void text_(const char* letters_, int64_t count_) {
   printf("\n");
 }
 
-template <class Value_>
-JITCU_HOST_DEVICE void show_(const Value_& value_) {
+template <class Value_> JITCU_HOST_DEVICE void show_(const Value_& value_) {
   if constexpr (is_cute_tensor_<Value_>) cute_tensor_(value_);
   else if constexpr (is_string_<Value_>) text_(value_.data(), value_.size());
   else if constexpr (has_items_<Value_>) line_<typename Value_::value_type>(value_, value_.size());
@@ -137,14 +133,12 @@ JITCU_HOST_DEVICE void show_(const Value_& value_) {
 }
 
 // A built-in array of any rank, whose first dimension is the fastest in at_.
-template <class Item_>
-struct Nested_ {
+template <class Item_> struct Nested_ {
   static constexpr int rank_ = 0;
   static JITCU_HOST_DEVICE void measure_(int64_t*, int64_t*, int64_t) {}
   static JITCU_HOST_DEVICE auto read_(const Item_& one_, int64_t) { return one_; }
 };
-template <class Item_, int Count_>
-struct Nested_<Item_[Count_]> {
+template <class Item_, int Count_> struct Nested_<Item_[Count_]> {
   static constexpr int rank_ = 1 + Nested_<Item_>::rank_;
   static JITCU_HOST_DEVICE void measure_(int64_t* shape_, int64_t* steps_, int64_t step_) {
     *shape_ = Count_, *steps_ = step_;
@@ -155,8 +149,7 @@ struct Nested_<Item_[Count_]> {
   }
 };
 
-template <class Item_, int Count_>
-JITCU_HOST_DEVICE void show_(const Item_ (&items_)[Count_]) {
+template <class Item_, int Count_> JITCU_HOST_DEVICE void show_(const Item_ (&items_)[Count_]) {
   if constexpr (is_same_<Item_, char>) {  // without a terminator, they are numbers
     for (const char letter_ : items_)
       if (!letter_) return void(printf("%s\n", items_));
@@ -167,8 +160,7 @@ JITCU_HOST_DEVICE void show_(const Item_ (&items_)[Count_]) {
   table_<Array_::rank_>([&](int64_t at_) { return Array_::read_(items_, at_); }, shape_, steps_);
 }
 
-template <class Item_, int Rank_>
-JITCU_HOST_DEVICE void show_(const jc::View<Item_, Rank_>& view_) {
+template <class Item_, int Rank_> JITCU_HOST_DEVICE void show_(const jc::View<Item_, Rank_>& view_) {
   printf("View "), tuple_(view_.shape, Rank_), printf(":"), tuple_(view_.strides, Rank_), printf("\n");
   if constexpr (Rank_ == 0) item_<true>(*view_.data), printf("\n");
   else table_<Rank_>([&](int64_t offset_) { return view_.data[offset_]; }, view_.shape, view_.strides);

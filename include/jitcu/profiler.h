@@ -63,20 +63,17 @@ JITCU_TRACE_INLINE_ ProfilerContext context_init(const ProfilerHostParams& param
 }
 
 // The fences keep the measured memory accesses between the two readings.
-template <class Id_>
-JITCU_TRACE_INLINE_ void event_start(ProfilerContext& context_, Id_ id_) {
+template <class Id_> JITCU_TRACE_INLINE_ void event_start(ProfilerContext& context_, Id_ id_) {
   ::jitcu_detail::trace_::write_event_(context_, uint32_t(id_), 0);
   ::jitcu_detail::trace_::Platform_::fence_block_();
 }
 
-template <class Id_>
-JITCU_TRACE_INLINE_ void event_end(ProfilerContext& context_, Id_ id_) {
+template <class Id_> JITCU_TRACE_INLINE_ void event_end(ProfilerContext& context_, Id_ id_) {
   ::jitcu_detail::trace_::Platform_::fence_block_();
   ::jitcu_detail::trace_::write_event_(context_, uint32_t(id_), 1);
 }
 
-template <class Id_>
-JITCU_TRACE_INLINE_ void event_instant(ProfilerContext& context_, Id_ id_) {
+template <class Id_> JITCU_TRACE_INLINE_ void event_instant(ProfilerContext& context_, Id_ id_) {
   ::jitcu_detail::trace_::Platform_::fence_block_();
   ::jitcu_detail::trace_::write_event_(context_, uint32_t(id_), 2);
   ::jitcu_detail::trace_::Platform_::fence_block_();
@@ -89,12 +86,9 @@ JITCU_TRACE_INLINE_ void event_instant(ProfilerContext& context_, Id_ id_) {
 namespace jc::profiler {
 
 JITCU_TRACE_INLINE_ ProfilerContext context_init(const ProfilerHostParams&, uint32_t, uint32_t, bool) { return {}; }
-template <class Id_>
-JITCU_TRACE_INLINE_ void event_start(ProfilerContext&, Id_) {}
-template <class Id_>
-JITCU_TRACE_INLINE_ void event_end(ProfilerContext&, Id_) {}
-template <class Id_>
-JITCU_TRACE_INLINE_ void event_instant(ProfilerContext&, Id_) {}
+template <class Id_> JITCU_TRACE_INLINE_ void event_start(ProfilerContext&, Id_) {}
+template <class Id_> JITCU_TRACE_INLINE_ void event_end(ProfilerContext&, Id_) {}
+template <class Id_> JITCU_TRACE_INLINE_ void event_instant(ProfilerContext&, Id_) {}
 
 }  // namespace jc::profiler
 

@@ -12,8 +12,7 @@
 namespace jc {
 
 // Room for the records of one block, in shared memory, or of one CPU thread.
-template <unsigned Records_>
-struct TraceRings {
+template <unsigned Records_> struct TraceRings {
   static_assert(Records_ >= 32 && (Records_ & (Records_ - 1)) == 0, "TraceRings takes a power of two, from 32 up");
 #if JITCU_TRACING_
   jitcu_detail::trace_::Record_ records_[Records_];
@@ -79,8 +78,7 @@ class Tracer {
 
 class Tracer {
  public:
-  template <unsigned Records_>
-  JITCU_TRACE_INLINE_ Tracer(TraceBuffer*, TraceRings<Records_>&) {}
+  template <unsigned Records_> JITCU_TRACE_INLINE_ Tracer(TraceBuffer*, TraceRings<Records_>&) {}
   JITCU_TRACE_INLINE_ explicit Tracer(TraceBuffer*) {}
   Tracer(const Tracer&) = delete;
   Tracer& operator=(const Tracer&) = delete;

@@ -16,16 +16,14 @@
 
 namespace jitcu_detail {
 
-template <class... Parts_>
-std::string join_(const Parts_&... parts_) {
+template <class... Parts_> std::string join_(const Parts_&... parts_) {
   std::ostringstream text_;
   (void)(text_ << ... << parts_);
   return text_.str();
 }
 
 // CuTe's half types convert to float only; plain numbers keep their precision.
-template <class Value_>
-JITCU_UTILS_FUNCTION_ void print_cell_(const Value_& value_) {
+template <class Value_> JITCU_UTILS_FUNCTION_ void print_cell_(const Value_& value_) {
   if constexpr (__is_class(Value_)) printf("%8.4f ", double(float(value_)));
   else printf("%8.4f ", double(value_));
 }
@@ -44,8 +42,7 @@ JITCU_UTILS_FUNCTION_ void print_grid_(const char* kind_, int rows_, int cols_, 
 
 namespace jc::utils {
 
-template <class Element_>
-JITCU_UTILS_FUNCTION_ void dump_rowmajor_matrix(const Element_* data_, int rows_, int cols_) {
+template <class Element_> JITCU_UTILS_FUNCTION_ void dump_rowmajor_matrix(const Element_* data_, int rows_, int cols_) {
   jitcu_detail::print_grid_("rowmajor", rows_, cols_, [=](int row_, int col_) { return data_[row_ * cols_ + col_]; });
 }
 
@@ -90,14 +87,12 @@ JITCU_UTILS_FUNCTION_ void dump_rowmajor_matrix(const Element_* data_, int rows_
 
 namespace jc::utils {
 
-template <class Tensor_>
-JITCU_UTILS_FUNCTION_ void dump_cute_matrix(const Tensor_& tensor_) {
+template <class Tensor_> JITCU_UTILS_FUNCTION_ void dump_cute_matrix(const Tensor_& tensor_) {
   static_assert(Tensor_::rank == 2, "dump_cute_matrix takes a tensor of rank 2");
   jitcu_detail::print_grid_("cute", int(cute::size<0>(tensor_)), int(cute::size<1>(tensor_)), tensor_);
 }
 
-template <class Tensor_>
-JITCU_UTILS_FUNCTION_ void dump_cute_vector(const Tensor_& tensor_) {
+template <class Tensor_> JITCU_UTILS_FUNCTION_ void dump_cute_vector(const Tensor_& tensor_) {
   static_assert(Tensor_::rank == 1, "dump_cute_vector takes a tensor of rank 1");
   const int count_ = int(cute::size(tensor_));
   printf("Dumping %d size cute vector\n", count_);

@@ -9,37 +9,28 @@ namespace jc {
 struct Tensor;
 struct HostTensor;
 struct TensorList;
-template <class, int>
-struct View;
+template <class, int> struct View;
 }  // namespace jc
 
 namespace jitcu_detail {
 
-template <class Type_>
-constexpr const char* spell_() {
-  return __PRETTY_FUNCTION__;
-}
+template <class Type_> constexpr const char* spell_() { return __PRETTY_FUNCTION__; }
 
 // Kind_<T>: the category, size and alignment of an unqualified type.
-template <int Category_, unsigned Size_ = 0, unsigned Align_ = 1>
-struct Facts_ {
+template <int Category_, unsigned Size_ = 0, unsigned Align_ = 1> struct Facts_ {
   // Enumerators, since NVRTC would give static members a place in device memory.
   enum : int { category_ = Category_ };
   enum : unsigned { size_ = Size_, align_ = Align_ };
 };
-template <class Type_, class = void>
-struct Kind_ : Facts_<JITCU_OPAQUE> {};
+template <class Type_, class = void> struct Kind_ : Facts_<JITCU_OPAQUE> {};
 template <class Type_, bool = __is_enum(Type_)>
 struct Complete_ : Facts_<__is_trivially_copyable(Type_) ? JITCU_PLAIN : JITCU_OBJECT, sizeof(Type_), alignof(Type_)> {
 };
-template <class Type_>
-struct Complete_<Type_, true> : Kind_<__underlying_type(Type_)> {};
-template <class Type_>
-struct Kind_<Type_, decltype(void(sizeof(Type_[1])))> : Complete_<Type_> {};
+template <class Type_> struct Complete_<Type_, true> : Kind_<__underlying_type(Type_)> {};
+template <class Type_> struct Kind_<Type_, decltype(void(sizeof(Type_[1])))> : Complete_<Type_> {};
 
 #define JITCU_KIND_(type_, category_) \
-  template <>                         \
-  struct Kind_<type_> : Facts_<category_, sizeof(type_), alignof(type_)> {};
+  template <> struct Kind_<type_> : Facts_<category_, sizeof(type_), alignof(type_)> {};
 #define JITCU_INTEGER_(type_) JITCU_KIND_(signed type_, JITCU_SIGNED) JITCU_KIND_(unsigned type_, JITCU_UNSIGNED)
 JITCU_INTEGER_(char)
 JITCU_INTEGER_(short)
@@ -56,48 +47,36 @@ template <> struct Kind_<jc::HostTensor> : Facts_<JITCU_HOST_TENSOR> {};
 template <> struct Kind_<jc::TensorList> : Facts_<JITCU_TENSOR_LIST> {};
 
 // Element_<T>: strips the qualifiers of what a parameter refers to.
-template <class Type_, class Known_ = Kind_<Type_>>
-struct Described_ {
+template <class Type_, class Known_ = Kind_<Type_>> struct Described_ {
   static constexpr jitcu_type as_(int form_, int rank_, int const_) {
     return {spell_<Type_>(), Known_::size_, Known_::align_, Known_::category_, const_, form_, rank_};
   }
 };
-template <class Type_>
-struct Element_ : Described_<Type_> {
+template <class Type_> struct Element_ : Described_<Type_> {
   enum : int { const_ = 0 };
 };
 template <class Type_>
 struct Element_<Type_*> : Described_<Type_*, Facts_<JITCU_POINTER, sizeof(void*), alignof(void*)>> {
   enum : int { const_ = 0 };
 };
-template <class Type_>
-struct Element_<const Type_> : Element_<Type_> {
+template <class Type_> struct Element_<const Type_> : Element_<Type_> {
   enum : int { const_ = 1 };
 };
-template <class Type_>
-struct Element_<volatile Type_> : Element_<Type_> {};
-template <class Type_>
-struct Element_<const volatile Type_> : Element_<const Type_> {};
+template <class Type_> struct Element_<volatile Type_> : Element_<Type_> {};
+template <class Type_> struct Element_<const volatile Type_> : Element_<const Type_> {};
 
-template <class Type_, class Stored_, int Form_, int Rank_ = 0>
-struct Passed_ {
+template <class Type_, class Stored_, int Form_, int Rank_ = 0> struct Passed_ {
   using stored_ = Stored_;  // what args_[i] points at
   static constexpr jitcu_type type_() { return Element_<Type_>::as_(Form_, Rank_, Element_<Type_>::const_); }
 };
-template <class Type_>
-struct Param_ : Passed_<Type_, Type_, JITCU_BY_VALUE> {};
-template <class Type_>
-struct Param_<Type_*> : Passed_<Type_, Type_*, JITCU_BY_POINTER> {};
-template <class Type_>
-struct Param_<Type_&> : Passed_<Type_, Type_, JITCU_BY_REFERENCE> {};
-template <class Type_>
-struct Param_<Type_&&> : Param_<Type_&> {};
+template <class Type_> struct Param_ : Passed_<Type_, Type_, JITCU_BY_VALUE> {};
+template <class Type_> struct Param_<Type_*> : Passed_<Type_, Type_*, JITCU_BY_POINTER> {};
+template <class Type_> struct Param_<Type_&> : Passed_<Type_, Type_, JITCU_BY_REFERENCE> {};
+template <class Type_> struct Param_<Type_&&> : Param_<Type_&> {};
 template <class Type_, int Rank_>
 struct Param_<jc::View<Type_, Rank_>> : Passed_<Type_, jc::View<Type_, Rank_>, JITCU_BY_VIEW, Rank_> {};
-template <class Type_, int Rank_>
-struct Param_<jc::View<Type_, Rank_>&> : Param_<jc::View<Type_, Rank_>> {};
-template <class Type_, int Rank_>
-struct Param_<const jc::View<Type_, Rank_>&> : Param_<jc::View<Type_, Rank_>> {};
+template <class Type_, int Rank_> struct Param_<jc::View<Type_, Rank_>&> : Param_<jc::View<Type_, Rank_>> {};
+template <class Type_, int Rank_> struct Param_<const jc::View<Type_, Rank_>&> : Param_<jc::View<Type_, Rank_>> {};
 
 // The parameter of the stand-in function to which a name resolves if the source does not declare it.
 struct Absent_ {};

@@ -7,18 +7,15 @@
 
 namespace jitcu_detail {
 
-template <class Type_>
-struct Dtype_ {
+template <class Type_> struct Dtype_ {
   static_assert(sizeof(Type_) == 0,
                 "this type has no dtype: use bool, an integer of fixed width, "
                 "float, double, jc::Half or jc::BFloat16");
 };
-template <class Type_>
-struct Dtype_<const Type_> : Dtype_<Type_> {};
+template <class Type_> struct Dtype_<const Type_> : Dtype_<Type_> {};
 
 #define JITCU_DTYPE_(type_, dtype_, computed_)         \
-  template <>                                          \
-  struct Dtype_<type_> {                               \
+  template <> struct Dtype_<type_> {                   \
     static constexpr jc::DataType value_ = jc::dtype_; \
     using math_ = computed_;                           \
   };
@@ -48,12 +45,10 @@ template <class... Types_>
 namespace jc {
 
 // The type to compute in: float for Half and BFloat16, else the type itself.
-template <class Element_>
-using Math = typename ::jitcu_detail::Dtype_<Element_>::math_;
+template <class Element_> using Math = typename ::jitcu_detail::Dtype_<Element_>::math_;
 
 // A tensor's elements. Throws unless it has this dtype, has `count` of them, and is contiguous.
-template <class Element_>
-Element_* elements(const Tensor& tensor_, int64_t count_) {
+template <class Element_> Element_* elements(const Tensor& tensor_, int64_t count_) {
   constexpr DataType wanted_ = ::jitcu_detail::Dtype_<Element_>::value_;
   if (tensor_.dtype != wanted_)
     ::jitcu_detail::throw_("a tensor has dtype ", tensor_.dtype, ", not ", wanted_, ". Convert it.");

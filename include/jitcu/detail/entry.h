@@ -21,8 +21,7 @@ template <int... Index_> struct Count_up_<0, Index_...> {
   using indices_ = Indices_<Index_...>;
 };
 
-template <class, class Result_, class Stream_, class... Args_>
-struct Entry_;
+template <class, class Result_, class Stream_, class... Args_> struct Entry_;
 template <int... Index_, class Result_, class Stream_, class... Args_>
 struct Entry_<Indices_<Index_...>, Result_, Stream_, Args_...> {
   static constexpr jitcu_type types_[] = {Param_<Result_>::type_(), Param_<Args_>::type_()...};
@@ -52,34 +51,29 @@ inline jitcu_function describe_(Result_ (*address_)(Stream_, Args_...)) {
 }
 
 struct Other_ {};
-template <class Stream_>
-struct Untyped_ {
+template <class Stream_> struct Untyped_ {
   using stream_ = void*;
 };
-template <>
-struct Untyped_<void*> {
+template <> struct Untyped_<void*> {
   using stream_ = Other_;
 };
 
 // Deduction picks the one overload whose first parameter is the stream.
 struct Picker_ {
-  template <class Result_, class... Args_>
-  static auto with_stream_(Result_ (*address_)(jitcu_stream_, Args_...)) {
+  template <class Result_, class... Args_> static auto with_stream_(Result_ (*address_)(jitcu_stream_, Args_...)) {
     return address_;
   }
   template <class Result_, class... Args_>
   static auto with_stream_(Result_ (*address_)(Untyped_<jitcu_stream_>::stream_, Args_...)) {
     return address_;
   }
-  template <class Result_, class... Args_>
-  static constexpr int state_(Result_ (*)(Args_...)) {
+  template <class Result_, class... Args_> static constexpr int state_(Result_ (*)(Args_...)) {
     return JITCU_NO_STREAM;
   }
   static constexpr int state_(void (*)(Absent_)) { return JITCU_UNRESOLVED; }
 };
 
-template <class Type_>
-Type_ some_();
+template <class Type_> Type_ some_();
 
 // The backend supplies Guard_. Its enter_ runs before the function, and leave_ after it even if it threw.
 struct NoGuard_ {
@@ -87,8 +81,7 @@ struct NoGuard_ {
   void leave_(jitcu_call*) {}
 };
 
-template <class Guard_>
-void run_(jitcu_thunk thunk_, jitcu_address address_, jitcu_call* call_) {
+template <class Guard_> void run_(jitcu_thunk thunk_, jitcu_address address_, jitcu_call* call_) {
   Guard_ guard_;
   if (!guard_.enter_(call_)) return;
   try {
@@ -106,21 +99,19 @@ void run_(jitcu_thunk thunk_, jitcu_address address_, jitcu_call* call_) {
 }  // namespace jitcu_detail
 
 // Defines jitcu_probe_(Picker_, 0) in the current namespace, for a name that may be overloaded.
-#define JITCU_PROBE_(name_)                                                                         \
-  template <class Pick_>                                                                            \
-  inline auto jitcu_probe_(Pick_, int) -> decltype(Pick_::with_stream_(&name_), jitcu_function{}) { \
-    return ::jitcu_detail::describe_(Pick_::with_stream_(&name_));                                  \
-  }                                                                                                 \
-  template <class Pick_>                                                                            \
-  inline auto jitcu_probe_(Pick_, long) -> decltype(Pick_::state_(&name_), jitcu_function{}) {      \
-    return {Pick_::state_(&name_), 0, nullptr, nullptr, nullptr};                                   \
-  }                                                                                                 \
+#define JITCU_PROBE_(name_)                                                                                           \
+  template <class Pick_>                                                                                              \
+  inline auto jitcu_probe_(Pick_, int) -> decltype(Pick_::with_stream_(&name_), jitcu_function{}) {                   \
+    return ::jitcu_detail::describe_(Pick_::with_stream_(&name_));                                                    \
+  }                                                                                                                   \
+  template <class Pick_> inline auto jitcu_probe_(Pick_, long) -> decltype(Pick_::state_(&name_), jitcu_function{}) { \
+    return {Pick_::state_(&name_), 0, nullptr, nullptr, nullptr};                                                     \
+  }                                                                                                                   \
   JITCU_NO_PROBE_
 
-#define JITCU_NO_PROBE_                                      \
-  template <class Pick_>                                     \
-  inline jitcu_function jitcu_probe_(Pick_, ...) {           \
-    return {JITCU_UNRESOLVED, 0, nullptr, nullptr, nullptr}; \
+#define JITCU_NO_PROBE_                                                   \
+  template <class Pick_> inline jitcu_function jitcu_probe_(Pick_, ...) { \
+    return {JITCU_UNRESOLVED, 0, nullptr, nullptr, nullptr};              \
   }
 
 // The same for the overload of name_ that has the parameters of the function like_.

@@ -8,17 +8,13 @@
 #if !defined(__NPU_HOST__) && (defined(__NPU_DEVICE__) || defined(__CCE_AICORE__))
 
 namespace jitcu_detail {
-template <class... Parts_>
-[[noreturn]] void throw_(const Parts_&...) {
-  __builtin_unreachable();
-}
+template <class... Parts_> [[noreturn]] void throw_(const Parts_&...) { __builtin_unreachable(); }
 }  // namespace jitcu_detail
 
 #elif defined(__CUDACC_RTC__)  // all code is device code, which cannot throw
 
 namespace jitcu_detail {
-template <class... Parts_>
-[[noreturn]] __device__ void throw_(const Parts_&...) {
+template <class... Parts_> [[noreturn]] __device__ void throw_(const Parts_&...) {
   __trap();
   __builtin_unreachable();
 }
@@ -52,16 +48,13 @@ constexpr int message_bytes_ = 1024;
   JITCU_THROW_(message_);
 }
 
-template <char... Letters_>
-struct Format_ {
+template <char... Letters_> struct Format_ {
   static constexpr char text_[] = {Letters_..., 0};
-  template <char... More_>
-  Format_<Letters_..., More_...> operator+(Format_<More_...>) const;
+  template <char... More_> Format_<Letters_..., More_...> operator+(Format_<More_...>) const;
 };
 
 // One part of a message: its value, and its printf format.
-template <class Value_, char... Letters_>
-struct Piece_ {
+template <class Value_, char... Letters_> struct Piece_ {
   using format_ = Format_<'%', Letters_...>;
   Value_ value_;
 };
@@ -83,10 +76,7 @@ JITCU_PIECE_(double, part_, double, 'g')
 JITCU_PIECE_(unsigned long, part_, unsigned long, 'l', 'u')
 JITCU_PIECE_(unsigned long long, part_, unsigned long long, 'l', 'l', 'u')
 
-template <class Part_>
-Piece_<const void*, 'p'> piece_(Part_* part_) {
-  return {(const void*)part_};
-}
+template <class Part_> Piece_<const void*, 'p'> piece_(Part_* part_) { return {(const void*)part_}; }
 
 template <class Part_>  // std::string, and std::string_view, which has no terminator
 auto other_piece_(const Part_& part_, int) -> decltype(part_.substr(0), Copied_{}) {
@@ -98,20 +88,15 @@ template <class Part_>  // an enum that can name its values, as DataType does
 auto other_piece_(const Part_& part_, int) -> decltype(void(jitcu_name_(part_)), Text_()) {
   return piece_(jitcu_name_(part_));
 }
-template <class Part_>
-auto other_piece_(const Part_& part_, long) {
+template <class Part_> auto other_piece_(const Part_& part_, long) {
   if constexpr (__is_class(Part_)) return piece_(float(part_));  // half and similar types
   else if constexpr (__is_enum(Part_)) return Integer_{static_cast<long long>(part_)};
   else if constexpr (Part_(1) / Part_(2) != 0) return piece_(double(part_));
   else return Integer_{static_cast<long long>(part_)};
 }
-template <class Part_>
-auto piece_(const Part_& part_) {
-  return other_piece_(part_, 0);
-}
+template <class Part_> auto piece_(const Part_& part_) { return other_piece_(part_, 0); }
 
-template <class... Parts_>
-[[noreturn]] __attribute__((always_inline)) inline void throw_(Parts_... parts_) {
+template <class... Parts_> [[noreturn]] __attribute__((always_inline)) inline void throw_(Parts_... parts_) {
   using Whole_ = decltype((Format_<>{} + ... + typename decltype(piece_(parts_))::format_{}));
   raise_(Whole_::text_, piece_(parts_).value_...);
 }

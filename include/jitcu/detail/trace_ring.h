@@ -49,8 +49,7 @@ struct alignas(16) Slot_ {
   Anchor_ first_, last_;
 };
 
-template <class On_>
-class Ring_ {
+template <class On_> class Ring_ {
  public:
   // The block's warps divide the records among them. Each gets a power of two, to index by a mask.
   JITCU_TRACE_INLINE_ Ring_(jc::TraceBuffer* into_, Record_* all_, uint32_t size_, Anchor_* anchors_)

@@ -57,10 +57,7 @@ struct Tensor {
   DataType dtype;
 
   // Unchecked: take a View or a typed pointer to have the dtype checked.
-  template <class Element_ = void>
-  JITCU_HOST_DEVICE Element_* data_ptr() const {
-    return static_cast<Element_*>(data);
-  }
+  template <class Element_ = void> JITCU_HOST_DEVICE Element_* data_ptr() const { return static_cast<Element_*>(data); }
 
   // A negative dimension counts from the end.
   int64_t size(int64_t dim_) const { return shape[wrap_(dim_)]; }

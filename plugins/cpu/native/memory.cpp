@@ -42,8 +42,7 @@ void use_shared(const void* variable, size_t size) {
   memset(const_cast<char*>(start), kPoison, size);
 }
 
-template <class Visit>
-static void visit_library(const Kernel& kernel, Visit visit) {
+template <class Visit> static void visit_library(const Kernel& kernel, Visit visit) {
   auto each = [&](const dl_phdr_info& info) {
     const auto holds_kernel = [&](const ElfW(Phdr) & part) {
       return part.p_type == PT_LOAD && uintptr_t(kernel.code) - (info.dlpi_addr + part.p_vaddr) < part.p_memsz;

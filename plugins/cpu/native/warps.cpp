@@ -5,8 +5,7 @@
 
 namespace emulator {
 
-template <class Visit>
-static void for_lanes(unsigned set, Visit visit) {
+template <class Visit> static void for_lanes(unsigned set, Visit visit) {
   for (; set; set &= set - 1) visit(__builtin_ctz(set));
 }
 

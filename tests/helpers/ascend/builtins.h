@@ -24,23 +24,18 @@ namespace stand_in {
 
 inline thread_local unsigned block, blocks;
 
-template <class Run>
-struct Call {
+template <class Run> struct Call {
   Run run;
 };
 
-template <class Kernel, class Run>
-void operator*(Kernel* kernel, Call<Run> call) {
-  call.run(kernel);
-}
+template <class Kernel, class Run> void operator*(Kernel* kernel, Call<Run> call) { call.run(kernel); }
 
 struct Launch {
   unsigned count;
   void* stream;
   Launch(unsigned count, void*, void* stream) : count(count), stream(stream) {}
 
-  template <class... Args>
-  auto operator()(Args... args) const {
+  template <class... Args> auto operator()(Args... args) const {
     auto run = [*this, args...](auto* kernel) {
       if (fake_launch(count, stream)) return;
       for (block = 0, blocks = count; block < count; ++block) kernel(args...);

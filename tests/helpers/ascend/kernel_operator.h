@@ -11,23 +11,20 @@ namespace AscendC {
 inline int64_t GetBlockIdx() { return stand_in::block; }
 inline int64_t GetBlockNum() { return stand_in::blocks; }
 
-template <class T>
-struct GlobalTensor {
+template <class T> struct GlobalTensor {
   T* data;
   void SetGlobalBuffer(T* start, uint64_t) { data = start; }
   GlobalTensor operator[](uint64_t offset) const { return {data + offset}; }
 };
 
-template <class T>
-struct LocalTensor {
+template <class T> struct LocalTensor {
   T* data;
 };
 
 enum class TPosition { VECIN, VECOUT };
 
 // One buffer. Using it out of turn, which would hang a core, stops the process.
-template <TPosition, int>
-struct TQue {
+template <TPosition, int> struct TQue {
   void* buffer = nullptr;
   int turn = 0;
   ~TQue() { free(buffer); }
@@ -42,20 +39,15 @@ struct TQue {
 };
 
 struct TPipe {
-  template <class Queue>
-  void InitBuffer(Queue& queue, uint8_t, uint32_t bytes) {
-    queue.buffer = malloc(bytes);
-  }
+  template <class Queue> void InitBuffer(Queue& queue, uint8_t, uint32_t bytes) { queue.buffer = malloc(bytes); }
 };
 
 // Whole blocks of 32 bytes only, as on the chip.
-template <class To, class From>
-void DataCopy(const To& to, const From& from, uint32_t count) {
+template <class To, class From> void DataCopy(const To& to, const From& from, uint32_t count) {
   __builtin_memcpy(to.data, from.data, count * sizeof *to.data / 32 * 32);
 }
 
-template <class T>
-void Add(const LocalTensor<T>& c, const LocalTensor<T>& a, const LocalTensor<T>& b, int32_t count) {
+template <class T> void Add(const LocalTensor<T>& c, const LocalTensor<T>& a, const LocalTensor<T>& b, int32_t count) {
   for (int32_t i = 0; i < count; ++i) c.data[i] = a.data[i] + b.data[i];
 }
 

@@ -7,10 +7,7 @@
 
 __device__ int lane() { return threadIdx.x; }
 __device__ int through() { return lane(); }
-template <class T>
-__device__ auto lane_plus(T by) -> decltype(by + 1) {
-  return threadIdx.x + by;
-}
+template <class T> __device__ auto lane_plus(T by) -> decltype(by + 1) { return threadIdx.x + by; }
 __device__ int lane_noexcept() noexcept(true) { return threadIdx.x; }
 __device__ int next(int& state) { return state++; }
 

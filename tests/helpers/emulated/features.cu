@@ -127,8 +127,7 @@ __global__ void functions(float* out, const float* x) {
   out[5] = abs(-v), out[6] = __logf(v), out[7] = norm3df(v, 1, 2), out[8] = rcbrtf(v), out[9] = erfcinvf(v * 1e-20f);
 }
 
-template <class T, class Pair>
-__device__ void arithmetic(T* out, const T* a, const T* b) {
+template <class T, class Pair> __device__ void arithmetic(T* out, const T* a, const T* b) {
   const T x = a[INDEX], y = b[INDEX];
   const Pair both = __hmul2(Pair(x, y), Pair(y, T(2)));
   out += 9 * INDEX;
@@ -152,8 +151,7 @@ extern __shared__ int outer_dynamic[];
 template <class A, int N> struct Box {
   A items[N];
 };
-template <int N>
-__device__ int* own_array() {
+template <int N> __device__ int* own_array() {
   __shared__ int each[32];
   return each;
 }

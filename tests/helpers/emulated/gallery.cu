@@ -33,8 +33,7 @@ __global__ void tree_sum(double* total, const double* x, int n) {
   if (t == 0) atomicAdd(total, partial[0]);
 }
 
-template <class Op>
-__device__ __forceinline__ float block_reduce(float v, float unit, Op op) {
+template <class Op> __device__ __forceinline__ float block_reduce(float v, float unit, Op op) {
   static __shared__ float warps[32];
 #pragma unroll
   for (int by = warpSize / 2; by; by /= 2) v = op(v, __shfl_xor_sync(FULL, v, by));
@@ -290,8 +289,7 @@ __global__ void diffuse(float* x, int steps) {
   }
 }
 
-template <class T, int Items>
-__global__ void __launch_bounds__(256 / Items, 1) scaled(T* x, T by) {
+template <class T, int Items> __global__ void __launch_bounds__(256 / Items, 1) scaled(T* x, T by) {
   __shared__ T staged[256 / Items][Items];
   T* own = x + (blockIdx.x * blockDim.x + threadIdx.x) * Items;
   for (int i = 0; i < Items; ++i) staged[threadIdx.x][i] = own[i] * by;

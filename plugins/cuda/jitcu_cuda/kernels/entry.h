@@ -8,10 +8,8 @@
 namespace jitcu_detail {
 
 // A kernel gets the address of a reference, whatever it refers to.
-template <class Type_>
-struct Argument_ : Param_<Type_> {};
-template <class Type_>
-struct Argument_<Type_&> : Passed_<Type_, Type_, JITCU_BY_REFERENCE> {};
+template <class Type_> struct Argument_ : Param_<Type_> {};
+template <class Type_> struct Argument_<Type_&> : Passed_<Type_, Type_, JITCU_BY_REFERENCE> {};
 
 // The length of what comes before "Type_ = " in each type's name, which need not be copied.
 constexpr int preamble_() {
@@ -46,13 +44,11 @@ constexpr int write_(char* out_, bool found_, const jitcu_type* types_, int coun
   return size_;
 }
 
-template <int Size_>
-struct Letters_ {
+template <int Size_> struct Letters_ {
   char letters_[Size_ + 1];
 };
 
-template <bool Found_, class... Args_>
-struct Written_ {
+template <bool Found_, class... Args_> struct Written_ {
   static constexpr int write_to_(char* out_) {
     const jitcu_type types_[] = {Argument_<Args_>::type_()..., {}};
     return write_(out_, Found_, types_, sizeof...(Args_));
@@ -63,25 +59,18 @@ struct Written_ {
     return text_;
   }
 };
-template <class... Args_>
-Written_<true, Args_...> written_(void (*)(Args_...));
+template <class... Args_> Written_<true, Args_...> written_(void (*)(Args_...));
 Written_<false> written_(void (*)(Absent_));
 
 // Takes the place of a kernel that is missing or overloaded. It is compiled only then.
-template <class>
-__global__ void no_kernel_(Absent_) {}
-template <class Unused_>
-struct NoKernel_ {
+template <class> __global__ void no_kernel_(Absent_) {}
+template <class Unused_> struct NoKernel_ {
   static constexpr auto address_() { return &no_kernel_<Unused_>; }
 };
 
 struct Finder_ {
-  template <class... Args_>
-  static void single_(void (*)(Args_...));
-  template <class... Args_>
-  static constexpr auto same_(void (*address_)(Args_...)) {
-    return address_;
-  }
+  template <class... Args_> static void single_(void (*)(Args_...));
+  template <class... Args_> static constexpr auto same_(void (*address_)(Args_...)) { return address_; }
 };
 
 }  // namespace jitcu_detail
@@ -109,14 +98,12 @@ struct Finder_ {
   };                                                         \
   JITCU_DESCRIBE_(index_)
 
-#define JITCU_KERNEL_IF_ANY_(index_, name_)                                   \
-  template <class Find_, class = void>                                        \
-  struct jitcu_find_##index_ : ::jitcu_detail::NoKernel_<Find_> {};           \
-  template <class Find_>                                                      \
-  struct jitcu_find_##index_<Find_, decltype(Find_::single_(&name_))> {       \
-    static constexpr auto address_() { return Find_::same_(&name_); }         \
-  };                                                                          \
-  using jitcu_kernel_##index_ = jitcu_find_##index_<::jitcu_detail::Finder_>; \
+#define JITCU_KERNEL_IF_ANY_(index_, name_)                                                              \
+  template <class Find_, class = void> struct jitcu_find_##index_ : ::jitcu_detail::NoKernel_<Find_> {}; \
+  template <class Find_> struct jitcu_find_##index_<Find_, decltype(Find_::single_(&name_))> {           \
+    static constexpr auto address_() { return Find_::same_(&name_); }                                    \
+  };                                                                                                     \
+  using jitcu_kernel_##index_ = jitcu_find_##index_<::jitcu_detail::Finder_>;                            \
   JITCU_DESCRIBE_(index_)
 
 #endif

@@ -48,25 +48,20 @@ class coalesced_group {
   int any(int vote_, JITCU_HERE_) const { return __any_sync(mask_, vote_, site_); }
   int all(int vote_, JITCU_HERE_) const { return __all_sync(mask_, vote_, site_); }
   unsigned ballot(int vote_, JITCU_HERE_) const { return packed_(__ballot_sync(mask_, vote_, site_)); }
-  template <class Value_>
-  unsigned match_any(Value_ value_, JITCU_HERE_) const {
+  template <class Value_> unsigned match_any(Value_ value_, JITCU_HERE_) const {
     return packed_(__match_any_sync(mask_, value_, site_));
   }
-  template <class Value_>
-  unsigned match_all(Value_ value_, int& all_, JITCU_HERE_) const {
+  template <class Value_> unsigned match_all(Value_ value_, int& all_, JITCU_HERE_) const {
     return packed_(__match_all_sync(mask_, value_, &all_, site_));
   }
 
-  template <class Value_>
-  Value_ shfl(Value_ value_, unsigned from_, JITCU_HERE_) const {
+  template <class Value_> Value_ shfl(Value_ value_, unsigned from_, JITCU_HERE_) const {
     return from_rank_(site_, value_, from_ % size());
   }
-  template <class Value_>
-  Value_ shfl_up(Value_ value_, unsigned by_, JITCU_HERE_) const {
+  template <class Value_> Value_ shfl_up(Value_ value_, unsigned by_, JITCU_HERE_) const {
     return from_rank_(site_, value_, thread_rank() - by_);
   }
-  template <class Value_>
-  Value_ shfl_down(Value_ value_, unsigned by_, JITCU_HERE_) const {
+  template <class Value_> Value_ shfl_down(Value_ value_, unsigned by_, JITCU_HERE_) const {
     return from_rank_(site_, value_, thread_rank() + by_);
   }
 
@@ -84,8 +79,7 @@ class coalesced_group {
 
  protected:
   // A rank outside the group gives the thread its own value.
-  template <class Value_>
-  Value_ from_rank_(jitcu_detail::Site_ site_, Value_ value_, unsigned rank_) const {
+  template <class Value_> Value_ from_rank_(jitcu_detail::Site_ site_, Value_ value_, unsigned rank_) const {
     unsigned rest_ = mask_;
     for (rank_ = rank_ < size() ? rank_ : thread_rank(); rank_; --rank_) rest_ &= rest_ - 1;
     jitcu_detail::Word_ words_[(sizeof value_ + 7) / 8] = {};
@@ -105,10 +99,8 @@ class coalesced_group {
   unsigned mask_, meta_rank_, meta_size_;
 };
 
-template <unsigned Size_, class Parent_ = void>
-struct thread_block_tile;
-template <unsigned Size_>
-struct thread_block_tile<Size_, void> : coalesced_group {
+template <unsigned Size_, class Parent_ = void> struct thread_block_tile;
+template <unsigned Size_> struct thread_block_tile<Size_, void> : coalesced_group {
   static_assert(Size_ && Size_ <= 32 && !(Size_ & (Size_ - 1)), "on the CPU, a tile has 1, 2, 4, 8, 16 or 32 threads");
 
   thread_block_tile(unsigned rank_, unsigned threads_)
@@ -117,13 +109,11 @@ struct thread_block_tile<Size_, void> : coalesced_group {
 
   static constexpr unsigned num_threads() { return Size_; }
   static constexpr unsigned size() { return Size_; }
-  template <class Value_>
-  Value_ shfl_xor(Value_ value_, unsigned by_, JITCU_HERE_) const {
+  template <class Value_> Value_ shfl_xor(Value_ value_, unsigned by_, JITCU_HERE_) const {
     return from_rank_(site_, value_, thread_rank() ^ by_);
   }
 };
-template <unsigned Size_, class Parent_>
-struct thread_block_tile : thread_block_tile<Size_, void> {
+template <unsigned Size_, class Parent_> struct thread_block_tile : thread_block_tile<Size_, void> {
   using thread_block_tile<Size_, void>::thread_block_tile;
 };
 
@@ -156,8 +146,7 @@ inline thread_block_tile<1> this_thread() { return {0, 1}; }
 // A source that names this function is run in lockstep.
 inline coalesced_group coalesced_threads() { return coalesced_group(__activemask()); }
 
-template <unsigned Size_, class Parent_>
-thread_block_tile<Size_, Parent_> tiled_partition(const Parent_& parent_) {
+template <unsigned Size_, class Parent_> thread_block_tile<Size_, Parent_> tiled_partition(const Parent_& parent_) {
   static_assert(!__is_same(Parent_, coalesced_group) && !__is_same(Parent_, grid_group),
                 "a tile is a part of a block or of a tile");
   return {parent_.thread_rank(), parent_.num_threads()};
@@ -170,14 +159,10 @@ inline coalesced_group binary_partition(const coalesced_group& parent_, bool lab
   return parent_.labelled_(label_, site_);
 }
 
-template <class Group_>
-void sync(const Group_& group_, JITCU_HERE_) {
-  group_.sync(site_);
-}
+template <class Group_> void sync(const Group_& group_, JITCU_HERE_) { group_.sync(site_); }
 
 #define JITCU_OPERATION_(name_, result_)                              \
-  template <class Value_>                                             \
-  struct name_ {                                                      \
+  template <class Value_> struct name_ {                              \
     Value_ operator()(Value_ a_, Value_ b_) const { return result_; } \
   };
 JITCU_OPERATION_(plus, a_ + b_)

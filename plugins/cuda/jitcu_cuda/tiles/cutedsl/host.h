@@ -47,8 +47,7 @@ static inline void jitcu_check_status(int status) {
                            : "");
 }
 
-template <class Number>
-static inline Number jitcu_read(const void* view, int word) {
+template <class Number> static inline Number jitcu_read(const void* view, int word) {
   long long value;
   memcpy(&value, static_cast<const char*>(view) + 8 * word, sizeof value);
   return Number(value);

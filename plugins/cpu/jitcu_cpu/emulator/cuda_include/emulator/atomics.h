@@ -25,8 +25,7 @@ inline void check_atomic_([[maybe_unused]] const void* at_, [[maybe_unused]] Siz
 #endif
 }
 
-template <class Value_, class Change_>
-JITCU_UNWATCHED_ inline Value_ update_(Value_* at_, Change_ change_) {
+template <class Value_, class Change_> JITCU_UNWATCHED_ inline Value_ update_(Value_* at_, Change_ change_) {
   using Bits_ = typename Unsigned_<sizeof(Value_)>::type_;
   check_atomic_(at_, sizeof *at_);
   Bits_ old_ = __atomic_load_n((Bits_*)at_, __ATOMIC_ACQUIRE), new_;
@@ -37,8 +36,7 @@ JITCU_UNWATCHED_ inline Value_ update_(Value_* at_, Change_ change_) {
   return bit_cast_<Value_>(old_);
 }
 
-template <class Value_>
-JITCU_UNWATCHED_ inline Value_ add_(Value_* at_, Value_ value_) {
+template <class Value_> JITCU_UNWATCHED_ inline Value_ add_(Value_* at_, Value_ value_) {
   check_atomic_(at_, sizeof *at_);
   const Value_ old_ = __atomic_fetch_add(at_, value_, __ATOMIC_SEQ_CST);
   poll_(value_ ? busy_ : idle_);
@@ -131,8 +129,7 @@ JITCU_LOAD_(__ldca)
 JITCU_LOAD_(__ldcs)
 JITCU_LOAD_(__ldlu)
 // These two bypass a GPU's first cache, so they see other blocks' writes.
-template <class Value_>
-inline Value_ __ldcg(const Value_* at_) {
+template <class Value_> inline Value_ __ldcg(const Value_* at_) {
   __asm__ __volatile__("" ::: "memory");
   jitcu_detail::poll_(jitcu_detail::busy_);
   return *at_;

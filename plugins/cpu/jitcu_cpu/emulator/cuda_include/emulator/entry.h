@@ -55,10 +55,8 @@ __attribute__((always_inline)) inline void run_blocks_(const Place_* first_, uns
   }
 }
 
-template <class Type_>
-struct Argument_ : Param_<Type_> {};
-template <class Type_>
-struct Argument_<Type_&> : Passed_<Type_, Type_, JITCU_BY_REFERENCE> {};
+template <class Type_> struct Argument_ : Param_<Type_> {};
+template <class Type_> struct Argument_<Type_&> : Passed_<Type_, Type_, JITCU_BY_REFERENCE> {};
 
 template <int... Index_> struct Indices_ {};
 template <int Count_, int... Index_> struct Count_up_ : Count_up_<Count_ - 1, Count_ - 1, Index_...> {};
@@ -66,10 +64,8 @@ template <int... Index_> struct Count_up_<0, Index_...> {
   using indices_ = Indices_<Index_...>;
 };
 
-template <auto Function_, class Indices_, class... Args_>
-struct Runner_;
-template <auto Function_, int... Index_, class... Args_>
-struct Runner_<Function_, Indices_<Index_...>, Args_...> {
+template <auto Function_, class Indices_, class... Args_> struct Runner_;
+template <auto Function_, int... Index_, class... Args_> struct Runner_<Function_, Indices_<Index_...>, Args_...> {
   static constexpr jitcu_type types_[] = {Argument_<Args_>::type_()..., {}};
 
 #define JITCU_ARGUMENT_ *static_cast<Args_*>(args_[Index_])
@@ -102,16 +98,12 @@ struct Runner_<Function_, Indices_<Index_...>, Args_...> {
   }
 };
 
-template <auto Function_, class... Args_>
-constexpr Kernel_ describe_(void (*)(Args_...)) {
+template <auto Function_, class... Args_> constexpr Kernel_ describe_(void (*)(Args_...)) {
   return Runner_<Function_, typename Count_up_<sizeof...(Args_)>::indices_, Args_...>::kernel_();
 }
 
 struct Finder_ {
-  template <class... Args_>
-  static constexpr auto single_(void (*address_)(Args_...)) {
-    return address_;
-  }
+  template <class... Args_> static constexpr auto single_(void (*address_)(Args_...)) { return address_; }
 };
 
 }  // namespace jitcu_detail
@@ -149,13 +141,9 @@ JITCU_EXPORT_ const ::jitcu_detail::Module_ jitcu_emulated_module = {
       ::jitcu_detail::describe_<jitcu_address_##index_>(jitcu_address_##index_);
 
 // Like JITCU_KERNEL_, but exports an empty Kernel_ if the name is not that of exactly one function.
-#define JITCU_KERNEL_IF_ANY_(index_, name_)                       \
-  template <class Find_, auto Function_ = Find_::single_(&name_)> \
-  constexpr auto jitcu_find_##index_(int) {                       \
-    return ::jitcu_detail::describe_<Function_>(Function_);       \
-  }                                                               \
-  template <class>                                                \
-  constexpr auto jitcu_find_##index_(long) {                      \
-    return ::jitcu_detail::Kernel_{};                             \
-  }                                                               \
+#define JITCU_KERNEL_IF_ANY_(index_, name_)                                                                 \
+  template <class Find_, auto Function_ = Find_::single_(&name_)> constexpr auto jitcu_find_##index_(int) { \
+    return ::jitcu_detail::describe_<Function_>(Function_);                                                 \
+  }                                                                                                         \
+  template <class> constexpr auto jitcu_find_##index_(long) { return ::jitcu_detail::Kernel_{}; }           \
   JITCU_EXPORT_ const ::jitcu_detail::Kernel_ jitcu_emulated_##index_ = jitcu_find_##index_<::jitcu_detail::Finder_>(0);

@@ -66,12 +66,11 @@ inline double invert_erf_(double head_, double tail_) {
 }  // namespace jitcu_detail
 
 // Defines name(double), and namef(float) and name(float), which compute in double.
-#define JITCU_FUNCTION_(name_, result_)                                 \
-  JITCU_LAZY_ double name_(double x_) { return result_; }               \
-  JITCU_LAZY_ float name_##f(float x_) { return name_(double(x_)); }    \
-  template <class Float_, char (*)[__is_same(Float_, float)] = nullptr> \
-  inline float name_(Float_ x_) {                                       \
-    return name_##f(x_);                                                \
+#define JITCU_FUNCTION_(name_, result_)                                                                 \
+  JITCU_LAZY_ double name_(double x_) { return result_; }                                               \
+  JITCU_LAZY_ float name_##f(float x_) { return name_(double(x_)); }                                    \
+  template <class Float_, char (*)[__is_same(Float_, float)] = nullptr> inline float name_(Float_ x_) { \
+    return name_##f(x_);                                                                                \
   }
 JITCU_FUNCTION_(rsqrt, 1 / sqrt(x_))
 JITCU_FUNCTION_(rcbrt, 1 / cbrt(x_))

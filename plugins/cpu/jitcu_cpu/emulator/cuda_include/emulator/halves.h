@@ -29,8 +29,7 @@ inline float least_(float x_, float y_) { return x_ == y_ ? float_of_(bits_of_(x
 inline float most_(float x_, float y_) { return x_ == y_ ? float_of_(bits_of_(x_) & bits_of_(y_)) : fmaxf(x_, y_); }
 
 // Rounds up if `direction_` is 1, down if it is -1, and towards zero if it is 0.
-template <class Half_>
-inline Half_ directed_(float value_, int direction_) {
+template <class Half_> inline Half_ directed_(float value_, int direction_) {
   Half_ near_ = value_;
   const bool outwards_ = direction_ && (direction_ > 0) == (value_ > 0);
   if (outwards_ ? fabsf(near_) < fabsf(value_) : fabsf(near_) > fabsf(value_)) near_.bits_ += outwards_ ? 1 : -1;
@@ -64,12 +63,8 @@ struct alignas(2) JITCU_ONE_ {
             class = void>
   explicit JITCU_ONE_(Other_ value_) : JITCU_ONE_(value_.operator float()) {}
   // These two are templates, so that the type stays trivially copyable.
-  template <class = void>
-  JITCU_ONE_(const volatile JITCU_ONE_& other_) : bits_(other_.bits_) {}
-  template <class = void>
-  void operator=(const JITCU_ONE_& other_) volatile {
-    bits_ = other_.bits_;
-  }
+  template <class = void> JITCU_ONE_(const volatile JITCU_ONE_& other_) : bits_(other_.bits_) {}
+  template <class = void> void operator=(const JITCU_ONE_& other_) volatile { bits_ = other_.bits_; }
 
   operator float() const { return jitcu_detail::bit_cast_<JITCU_PLAIN_>(bits_); }
   operator JITCU_PASTE_(JITCU_ONE_, _raw)() const { return {bits_}; }

@@ -66,8 +66,7 @@ static thread_local Size_ shared_used_;
 
 constexpr Site_ here_(const char* file_ = __builtin_FILE(), int line_ = __builtin_LINE()) { return {file_, line_}; }
 
-template <class To_, class From_>
-inline To_ bit_cast_(const From_& from_) {
+template <class To_, class From_> inline To_ bit_cast_(const From_& from_) {
   To_ to_;
   __builtin_memcpy((void*)&to_, (const void*)&from_, sizeof to_);
   return to_;

@@ -14,8 +14,7 @@ inline Word_ exchange_(Site_ site_, Exchange_ kind_, unsigned mask_, Word_ value
   return runtime_->exchange_(site_, kind_, mask_, value_, source_);
 }
 
-template <class Value_>
-inline Word_ word_of_(const Value_& value_) {
+template <class Value_> inline Word_ word_of_(const Value_& value_) {
   static_assert(sizeof value_ <= 8, "a warp operation takes a value of at most 8 bytes");
   Word_ word_ = 0;
   __builtin_memcpy(&word_, (const void*)&value_, sizeof value_);
@@ -63,12 +62,10 @@ inline int __uni_sync(unsigned mask_, int vote_, JITCU_HERE_) {
   return !unsigned(both_) || unsigned(both_) == both_ >> 32;
 }
 
-template <class Value_>
-inline unsigned __match_any_sync(unsigned mask_, Value_ value_, JITCU_HERE_) {
+template <class Value_> inline unsigned __match_any_sync(unsigned mask_, Value_ value_, JITCU_HERE_) {
   return jitcu_detail::exchange_(site_, jitcu_detail::Exchange_::match_, mask_, jitcu_detail::word_of_(value_));
 }
-template <class Value_>
-inline unsigned __match_all_sync(unsigned mask_, Value_ value_, int* all_, JITCU_HERE_) {
+template <class Value_> inline unsigned __match_all_sync(unsigned mask_, Value_ value_, int* all_, JITCU_HERE_) {
   const unsigned alike_ = __match_any_sync(mask_, value_, site_);
   *all_ = alike_ == __ballot_sync(mask_, 1, site_);
   return *all_ ? alike_ : 0;
