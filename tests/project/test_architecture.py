@@ -1,8 +1,11 @@
 """The rules that keep jitcu, its core and the plugins apart."""
 
 import ast
+import functools
+import graphlib
 import json
 import re
+from typing import NamedTuple
 
 import pytest
 from support import ROOT, run_python
@@ -19,8 +22,95 @@ VENDOR_WORDS = re.compile(
     r"|npu|gcc|clang|openmp)(?![a-z])|g\+\+|backend\s*==?\s*[\"']",
     re.IGNORECASE,
 )
-# A variable and a flag prefix that Unix compiler drivers share, whoever makes them.
-DRIVER_CONVENTIONS = re.compile(r"GCC_EXEC_PREFIX|\|gcc-\)|f\(openmp\|")
+# A variable and flags that all Unix compiler drivers share, and the formatter's comments.
+DRIVER_CONVENTIONS = re.compile(r"GCC_EXEC_PREFIX|clang-format|\|gcc-\)|f\(openmp\|")
+
+# A layer imports only from those before it. docs/architecture.md has the core's table.
+CORE_LAYERS = [
+    "_system",
+    "_interface",
+    "_process",
+    "_cache",
+    "_request",
+    "_codegen",
+    "_build",
+    "_load",
+    "_call",
+]
+ORDERS = {
+    "jitcu_core": [["errors", "_native"], *([layer] for layer in CORE_LAYERS)],
+    "jitcu_cuda": [
+        ["device", "_launch"],
+        ["targets", "elements", "compiler_log", "options", "toolkit"],
+        ["kernels"],
+        ["nvcc"],
+        ["nvrtc"],
+        ["tiles"],
+        ["backend"],
+    ],
+    "jitcu_cpu": [["processor", "_runtime"], ["emulator"], ["backend", "toolchain"]],
+}
+# The only imports of our own code inside a function, as (importer, imported), and why.
+LATE_IMPORTS = {
+    ("jitcu_core._call.array_routes", "jitcu_core._call.torch_route"): "imports torch",
+    ("jitcu.layout._layout", "jitcu.layout._picture"): "imports NumPy",
+    ("jitcu.testing", "jitcu._loaders"): "every pytest run imports jitcu.testing",
+    ("jitcu.testing", "jitcu_core._interface"): "the same",
+    ("jitcu.testing.plugin", "jitcu.testing._usable"): "the same",
+    ("jitcu.testing.plugin", "jitcu_core"): "the same",
+    ("jitcu.testing.plugin", "jitcu_core._interface"): "the same",
+    ("jitcu_cpu.emulator.launcher", "jitcu_cpu._runtime"): "loads the C++ runtime",
+    ("jitcu_cpu.emulator.plan", "jitcu_cpu.emulator.rewrite"): "compiles many patterns",
+    ("jitcu_cuda.tiles.cutedsl.toolchain", "jitcu_cuda.tiles.cutedsl.trace"): "imports the DSL",
+    ("jitcu_cuda.tiles.cutile.toolchain", "jitcu_cuda.tiles.cutile.trace"): "imports cuTile",
+}
+
+
+class Import(NamedTuple):
+    importer: str
+    module: str
+    name: str | None
+    is_late: bool
+
+
+def dotted(package, path):
+    return ".".join(path.relative_to(package.parent).with_suffix("").parts).removesuffix(
+        ".__init__"
+    )
+
+
+OWN_MODULES = {
+    dotted(package, path): path
+    for package in (ROOT / "jitcu", CORE, *PLUGINS[:-1])
+    for path in sorted([*package.rglob("*.py"), *package.rglob("*.pyi")])
+}
+
+
+@functools.cache
+def own_imports():
+    """Every import of our code by our code, also in functions and under TYPE_CHECKING."""
+    found = []
+    for importer, path in OWN_MODULES.items():
+        nodes = list(ast.walk(ast.parse(path.read_text())))
+        functions = [node for node in nodes if isinstance(node, ast.FunctionDef)]
+        late = {inner for function in functions for inner in ast.walk(function)}
+        for node in nodes:
+            if isinstance(node, ast.Import):
+                found += [Import(importer, alias.name, None, node in late) for alias in node.names]
+            elif isinstance(node, ast.ImportFrom):
+                assert not node.level, f"{importer} has a relative import"
+                for alias in node.names:
+                    if f"{node.module}.{alias.name}" in OWN_MODULES:
+                        found.append(
+                            Import(importer, f"{node.module}.{alias.name}", None, node in late)
+                        )
+                    else:
+                        found.append(Import(importer, node.module, alias.name, node in late))
+    return [each for each in found if each.module in OWN_MODULES]
+
+
+def layer_of(module):
+    return ".".join(module.split(".")[:2])
 
 
 def imports(folder):
@@ -51,6 +141,54 @@ def importers(folder, packages):
         for place, module, _ in imports(folder)
         if module.partition(".")[0] in packages
     ]
+
+
+def test_no_import_circle():
+    graph = graphlib.TopologicalSorter()
+    for each in own_imports():
+        # jitcu's own names load on first use, so importing it imports nothing.
+        if each.importer != "jitcu":
+            graph.add(each.importer, each.module)
+    assert len(list(graph.static_order())) > 150  # it raises a CycleError that lists the circle
+
+
+@pytest.mark.parametrize("package", ORDERS)
+def test_a_layer_imports_only_from_those_before_it(package):
+    rank = {f"{package}.{name}": n for n, names in enumerate(ORDERS[package]) for name in names}
+    assert {layer_of(name) for name in OWN_MODULES if name.startswith(f"{package}.")} == set(rank)
+    rank[package] = len(rank)
+    inner = [each for each in own_imports() if {*map(layer_of, each[:2])} <= set(rank)]
+    assert inner
+    assert [
+        each for each in inner if rank[layer_of(each.module)] > rank[layer_of(each.importer)]
+    ] == []
+
+
+def test_jitcu_uses_only_what_a_layer_offers():
+    layers = {f"jitcu_core.{layer}" for layer in CORE_LAYERS}
+    offered = {(each.importer, each.name) for each in own_imports() if each.importer in layers}
+    used = {
+        (each.module, each.name)
+        for each in own_imports()
+        if layer_of(each.module) in layers and each.importer.partition(".")[0] == "jitcu"
+    }
+    assert used == offered
+
+
+def test_own_code_is_imported_late_only_for_a_reason():
+    assert {each[:2] for each in own_imports() if each.is_late} == set(LATE_IMPORTS)
+
+
+def test_each_folder_says_its_job():
+    folders = {path.parent for path in OWN_MODULES.values()}
+    assert [
+        f for f in folders if not ast.get_docstring(ast.parse((f / "__init__.py").read_text()))
+    ] == []
+
+
+def test_the_manual_lists_the_layers_in_order():
+    page = (ROOT / "docs/architecture.md").read_text()
+    assert re.findall(r"^\| `(_\w+)/` \|", page, re.M)[: len(CORE_LAYERS)] == CORE_LAYERS
 
 
 def test_core_imports_nothing_above_it():
