@@ -39,12 +39,12 @@ $(VENV)/.sources: always | $(VENV)/bin/python
 	@if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi
 
 $(VENV)/.installed: $(VENV)/.sources pyproject.toml constraints.txt
-	$(PIP) --editable ".[cuda]"
+	$(PIP) --editable .
 	@touch $@
 
 # Installing an extra builds jitcu too, so a target that lists its extra first builds only once.
 $(VENV)/.installed-%: pyproject.toml constraints.txt | $(VENV)/.sources
-	$(PIP) --editable ".[cuda,$*]"
+	$(PIP) --editable ".[$*]"
 	@touch $@ $(VENV)/.installed
 
 $(VENV)/.test-wheels: scripts/install_test_wheels.sh constraints.txt | $(VENV)/.installed-test
