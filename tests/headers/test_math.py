@@ -7,6 +7,7 @@ import re
 import pytest
 import torch
 from kernels import emulated, kernels, nvrtc  # noqa: F401
+from optional import need
 from support import cpu, cuda, need_program
 
 import jitcu
@@ -287,6 +288,8 @@ def arithmetic(listing):
 @pytest.mark.usefixtures("nvrtc")
 @pytest.mark.parametrize("toolchain", ["nvrtc", pytest.param("nvcc", marks=pytest.mark.nvcc)])
 def test_the_fast_forms_are_single_instructions(toolchain):
+    need("cuobjdump")
+    need("nvdisasm")
     types = {"f": "float", "h": "__half", "b": "__nv_bfloat16", "hh": "__half2", "ffff": "float4"}
     source = "#include <jitcu/math.h>\n" + "".join(
         f'extern "C" __global__ void {name}_{code}({cxx}* x) {{ *x = jc::math::fast::{name}(*x); }}\n'

@@ -93,6 +93,8 @@ def test_row_kernels_keep_16_byte_packs_in_registers(example, nvrtc, monkeypatch
         # Beside a long row's packs, RMSNorm has no room for what it knows of the row's ends.
         allowed = 16 if fit["LONGER"] and example is tuned_rms_norm else 0
         assert max(kernel.spill_store_bytes, kernel.stack_bytes) <= allowed, (config, fit)
+    need("cuobjdump")
+    need("nvdisasm")
     monkeypatch.setenv("JITCU_OPTIONS", "--gpu-arch sm_90a --keep-sass")
     for fit in FITS:
         mod = example.load("cuda", THREADS=256, PACKS=4, **fit)
@@ -181,6 +183,8 @@ def test_tuned_row_kernels_replay_in_a_graph(shape, nvrtc):  # noqa: F811
 @pytest.fixture(scope="module")
 def product():
     """One kernel, whose host code also sees CPU tensors."""
+    need("cuobjdump")
+    need("nvdisasm")
     need("cutlass")
     load = functools.partial(jitcu.load_ops, strict=False, keep_sass=True)
     with mock.patch.object(jitcu, "load_ops", load):

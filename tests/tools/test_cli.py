@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import quickstart
+from optional import need
 from support import ARCHES, cached, cpu, returning
 
 import jitcu
@@ -91,6 +92,8 @@ def test_inspect_says_why_the_last_load_rebuilt(run):
 
 @pytest.mark.nvcc
 def test_inspect_shows_resources_ptx_and_sass(run):
+    need("cuobjdump")
+    need("nvdisasm")
     Path("add.cu").write_text(quickstart.CUDA)
     run("build", "add.cu", "--arch", "90a", "--arch", "80", "-o", "add.jitcu")
     rows = [line.split() for line in run("inspect", "add").splitlines() if "add_kernel(" in line]

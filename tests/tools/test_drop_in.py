@@ -106,6 +106,8 @@ def test_a_kernel_runs(lib):
 
 @pytest.mark.nvcc
 def test_files_flags_and_the_build_directory(tmp_path, monkeypatch):
+    need("cuobjdump")
+    need("nvdisasm")
     monkeypatch.chdir(tmp_path)
     Path("build").mkdir()
     Path("build/local.h").write_text("#define LOCAL 1000\n")
