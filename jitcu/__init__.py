@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     )
     from jitcu_core._call import Kernels, Library
     from jitcu_core._load import BuildInfo, post_compile_hook
+    from jitcu_core.errors import UsageWarning
 
 __version__ = "0.1.0"
 __all__ = [
@@ -37,6 +38,7 @@ __all__ = [
     "ToolchainNotFoundError",
     "Trial",
     "Tuned",
+    "UsageWarning",
     "autotune",
     "backends",
     "build_info",
@@ -50,7 +52,7 @@ __all__ = [
     "torch_op",
 ]
 
-# Where each name comes from. The others are error classes of jitcu_core.
+# Where each name comes from. The others are the classes of errors and warnings.
 _HOMES = {
     "jitcu._backends": ("BackendStatus", "backends"),
     "jitcu._loaders": ("build_info", "export", "load_bundle", "load_kernels", "load_ops"),
@@ -73,7 +75,7 @@ if not TYPE_CHECKING:
             return import_module(f"jitcu.{name}")
         if name not in __all__:
             raise AttributeError(f"module 'jitcu' has no attribute {name!r}")
-        home = next((module for module, names in _HOMES.items() if name in names), "jitcu_core")
+        home = next((module for module, names in _HOMES.items() if name in names), "jitcu_core.errors")
         value = globals()[name] = getattr(import_module(home), name)
         return value
 

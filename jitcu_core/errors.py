@@ -36,6 +36,13 @@ class CompilerWarning(UserWarning):
     """The compiler printed warnings during a build that succeeded."""
 
 
+class UsageWarning(UserWarning):
+    """A use of jitcu that works, but probably not as intended. Each is given once.
+
+    The message names the function and the argument.
+    """
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """Returns a hint for an unknown name: the nearest known name, or else a list of them all."""
     import difflib  # only errors need it
