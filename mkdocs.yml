@@ -29,7 +29,7 @@ plugins:
           paths: [., plugins/ascend, plugins/cuda]
           options:
             preload_modules: [jitcu_core]
-            filters: ["!^_", "^__(init|call|getitem)__$"]
+            filters: ["!^_", "!^TYPE_CHECKING$", "^__(init|call|getitem)__$"]
             inherited_members: true
             separate_signature: true
             show_if_no_docstring: true
