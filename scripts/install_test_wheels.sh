@@ -11,7 +11,7 @@ trap 'rm -f "$installed"' EXIT
 add() {
   "$python" -m pip install --quiet --only-binary :all: --constraint "$installed" \
     --constraint "$(dirname "$0")/../constraints.txt" "$@" ||
-    echo "Could not install $*. The tests that need it will be skipped."
+    echo "Could not install $*. Some tests may be skipped."
 }
 
 add "cuda-toolkit[nvrtc,cudart,crt,cccl]==13.0.*"

@@ -23,5 +23,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - name: Install nvcc
-        run: .ci/install-nvcc /usr/local/cuda
+        run: |
+          .ci/install-nvcc /usr/local/cuda
+          echo /usr/local/cuda/bin >>"$GITHUB_PATH"
       - run: .ci/run
