@@ -1,5 +1,7 @@
 """Write C++ or CUDA in a string or a file, and call it on tensors a line later."""
 
+import sys as _sys
+
 # Names load on first use, so that importing jitcu costs next to nothing.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -63,6 +65,10 @@ _HOMES = {
     "jitcu_core._load": ("BuildInfo", "post_compile_hook"),
 }
 _SUBMODULES = ("benchmark", "core", "env", "layout", "library", "profiler")
+# Pickles of release 0.1.0 name these modules.
+_sys.modules |= {
+    f"jitcu.{name}": _sys.modules[__name__] for name in ("_bundles", "_kernels", "_ops")
+}
 
 if not TYPE_CHECKING:
 

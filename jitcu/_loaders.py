@@ -72,7 +72,7 @@ def load_ops(
 def build_info(lib: Library) -> BuildInfo:
     """How a library was built: its path, commands, log, kernels' resources and kept files."""
     if not isinstance(lib, Library):
-        raise TypeError(f"build_info takes what load_ops returned, not {type(lib).__name__}.")
+        raise TypeError(f"build_info takes what a loader returned, not {type(lib).__name__}.")
     return lib._info
 
 
@@ -130,7 +130,7 @@ def load_kernels(
 def export(lib: Library, path: str | os.PathLike[str]) -> Path:
     """Writes the library to one relocatable file, and returns its path."""
     if not isinstance(lib, Library):
-        raise TypeError(f"export takes what load_ops returned, not {type(lib).__name__}.")
+        raise TypeError(f"export takes what a loader returned, not {type(lib).__name__}.")
     write_bundle(lib._entry, os.fspath(path))
     return Path(path)
 

@@ -9,6 +9,7 @@ if not _os.path.isdir(_os.path.join(__path__[0], "include")):
 
     __path__ = _extend_path(__path__, __name__)
 
+from jitcu_core import _call, _load
 from jitcu_core._interface.backend import (
     Backend,
     Binary,
@@ -67,10 +68,10 @@ from jitcu_core.errors import (
     ToolchainNotFoundError,
 )
 
-# A pickle names the module of each class in it, and these are the modules of release 0.1.0.
-for _name in ("backend", "external", "launcher", "options", "toolchain"):
-    _sys.modules[f"{__name__}.{_name}"] = _sys.modules[__name__]
-_sys.modules[f"{__name__}.info"] = _sys.modules[f"{__name__}._load"]
+# A pickle names the module of each class or function in it. These are the modules of release 0.1.0.
+_OLD = "backend compiler_log drivers external launcher locate options pipeline registry symbols toolchain"
+_sys.modules |= {f"jitcu_core.{name}": _sys.modules[__name__] for name in _OLD.split()}
+_sys.modules |= {"jitcu_core.info": _load, "jitcu_core.library": _call}
 
 __all__ = [
     "DRIVER_ENVIRONMENT",

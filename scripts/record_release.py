@@ -5,10 +5,13 @@ it, so install the release and set JITCU_CACHE_DIR under a folder whose name may
 as /opt/jitcu.
 """
 
+import contextlib
 import json
 import pickle
+import pkgutil
 import shutil
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 import jitcu
@@ -30,6 +33,17 @@ def write_bundles(folder: Path) -> None:
         jitcu.export(library, folder / f"{name}.jitcu")
 
 
+def pickled_names(names: Iterable[str]) -> dict[str, str]:
+    """A pickle of each public function and class, which names the module that defines it."""
+    found = {}
+    for name in names:
+        with contextlib.suppress(AttributeError, ValueError):
+            value = pkgutil.resolve_name(name)
+            if callable(value) and getattr(value, "__qualname__", "") == name.rpartition(".")[2]:
+                found[name] = pickle.dumps(value, protocol=0).decode()
+    return found
+
+
 def main() -> None:
     sys.path.insert(0, str(HELPERS))
     from promises import api, values
@@ -41,6 +55,7 @@ def main() -> None:
     # Each is pickled apart, so that one that fails to open does not hide the rest.
     pickles = {name: pickle.dumps(value) for name, value in values.make_values().items()}
     (folder / "values.pickle").write_bytes(pickle.dumps(pickles))
+    (folder / "names.json").write_text(json.dumps(pickled_names(api.describe()), indent=1) + "\n")
     write_bundles(folder)
     leftovers = shutil.ignore_patterns("__pycache__", "build", "*.egg-info")
     shutil.copytree(ROOT / "examples/c_plugin", folder / "c_plugin", ignore=leftovers)

@@ -1,2 +1,1 @@
 """Runs one build after a cache miss, and explains it if it fails."""
-

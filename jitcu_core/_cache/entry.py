@@ -9,7 +9,7 @@ from typing import Any
 
 from jitcu_core._cache.manifest import Inputs
 from jitcu_core._cache.record import Record
-from jitcu_core._system.code_version import Code
+from jitcu_core._system.code_version import BuildCode
 from jitcu_core._system.files import file_digest, stamp_files, write_atomically
 from jitcu_core._system.machine import host_features
 
@@ -63,7 +63,7 @@ class Entry:
         except OSError:
             return False
 
-    def change(self, code: Code, ignored: frozenset[str] = frozenset()) -> str | None:
+    def change(self, code: BuildCode, ignored: frozenset[str] = frozenset()) -> str | None:
         """Returns why the entry is out of date, or None. The `ignored` files are not checked."""
         if code.stamp != self.code_stamp:
             if code.digest != self.code_digest:

@@ -73,13 +73,8 @@ class Inputs:
         self._packed = pack_paths(self.paths)
 
     def to_json(self) -> dict[str, Any]:
-        return {
-            "paths": self.paths,
-            "kinds": self.kinds,
-            "digests": self.digests,
-            "stamps": self.stamps.hex(),
-            "names": sorted(self.names),
-        }
+        lists = {"paths": self.paths, "digests": self.digests, "names": sorted(self.names)}
+        return {**lists, "kinds": self.kinds, "stamps": self.stamps.hex()}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Inputs":

@@ -125,7 +125,7 @@ def _mismatch(reason: str, refused: Refused) -> str:
         other_way = (
             "or load it with that device's backend"
             if runs_on_host(backend.device_types)
-            else "or declare a HostTensor if the function reads it on the host"
+            else "or in a host function that reads it on the host, take a HostTensor"
         )
         return (
             f"is on {where}, but the function runs on {backend.name}. Move it there, {other_way}."

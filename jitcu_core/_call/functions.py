@@ -21,6 +21,10 @@ from jitcu_core._native import JITCU_FOUND, JITCU_NO_STREAM, LENIENT, NULLABLE
 from jitcu_core._system.settings import MAX_PARAMETERS
 
 
+class MissingFunctionError(AttributeError):
+    """The built library has no such function."""
+
+
 class _Described(NamedTuple):
     table: int
     state: int
@@ -66,7 +70,7 @@ def _resolve(
             f"{name}() cannot be bound: several functions have that name and take the stream. "
             'Rename the others, or make the one that you mean extern "C".'
         )
-    real = next(iter(found.values()), None)
+    real = found.popitem()[1] if found else None
     if real and not (trust_spec and export.spec is not None):
         signature = _signature(export, backend, real.types)
         _check_spec(export, signature)
@@ -84,7 +88,7 @@ def _resolve(
             f"unchecked through func_specs, such as {{{name!r}: 't_i32'}}, where t is a Tensor*."
         )
     if export.spec_slot is None or not (symbol or real):
-        raise AttributeError(
+        raise MissingFunctionError(
             f"{name}() cannot be bound: the built library has no such function that takes the "
             'stream first. Check its spelling, that it is extern "C", and that no #if leaves it out.'
         )

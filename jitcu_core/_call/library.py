@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from jitcu_core import _native
 from jitcu_core._cache.entry import Entry
-from jitcu_core._call.functions import bind_function
+from jitcu_core._call.functions import MissingFunctionError, bind_function
 from jitcu_core._call.kernels import bind_kernel
 from jitcu_core._interface.backend import Backend
 from jitcu_core._load.build_info import BuildInfo
@@ -92,7 +92,7 @@ def bind(loaded: Loaded, backend: Backend, strict: bool, release_gil: bool) -> L
         for index, export in enumerate(library.entry.record.exports):
             try:
                 callables[export.name] = bind_one(library, index, backend, *key)
-            except (TypeError, AttributeError) as error:
+            except (TypeError, MissingFunctionError) as error:
                 if export.required:
                     raise
                 skipped[export.name] = str(error)

@@ -98,7 +98,7 @@ class NativeKernel(NamedTuple):
     launcher: int
     """The address of a jitcu_launcher of launch.h."""
     state: int
-    """Its first argument; `recover` keeps what it points at alive."""
+    """The launcher's first argument; `recover` keeps what it points at alive."""
     recover: Callable[[int, int, LaunchShape], None]
     """Gets the launcher's status, the device and the shape. It raises, or removes the cause (it may
     load the code on that device), and the launch is then tried again."""

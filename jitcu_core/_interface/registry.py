@@ -11,7 +11,7 @@ from jitcu_core._interface.backend import Backend
 from jitcu_core._interface.external_lib import ExternalLib
 from jitcu_core._interface.toolchain import Toolchain
 from jitcu_core._interface.validation import check_options, offered_parts
-from jitcu_core._system.code_version import Code, CodeVersion, package_path
+from jitcu_core._system.code_version import BuildCode, CodeVersion, package_path
 from jitcu_core._system.forks import ForkSafeLock
 from jitcu_core.errors import BackendUnavailableError, JitcuError, suggest
 
@@ -50,8 +50,10 @@ class Registry:
             tables[kind][part.name] = part
             self.code[kind.__name__, part.name] = code
 
-    def code_of(self, backend: Backend, toolchain: Toolchain) -> Code:
-        return Code([*self.code["Backend", backend.name], *self.code["Toolchain", toolchain.name]])
+    def code_of(self, backend: Backend, toolchain: Toolchain) -> BuildCode:
+        return BuildCode(
+            [*self.code["Backend", backend.name], *self.code["Toolchain", toolchain.name]]
+        )
 
     def backend(self, name: str) -> Backend:
         if name in self.backends:

@@ -98,7 +98,7 @@ class Step:
     shortcut: tuple[str, ...] = ()
     """Further arguments that only make it quicker. If it fails with them, it runs again without."""
     unit: Path | None = None
-    """The one unit that it works on. If so, it reads nothing that another unit's step writes, and
+    """The step's unit, if it has only one. It then reads nothing that another unit's step writes, and
     names its files `<unit's stem>.*`; a later build may then take those and skip the step."""
     staging: Callable[["Step"], Staging] | None = None
     """Does the command's work by other steps. If it raises, the command runs, or with none the step
@@ -178,7 +178,7 @@ class Program:
     example_args: tuple[object, ...]
     defines: Mapping[str, object]
     launched: bool
-    """It came from load_kernels."""
+    """Whether the load is one of `load_kernels`."""
     compiler: Compiler
     targets: tuple[str, ...]
     options: CommonOptions

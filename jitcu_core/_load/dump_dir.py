@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from pathlib import Path
 
 from jitcu_core._cache.entry import Entry
 from jitcu_core._cache.store import file_label
@@ -12,15 +13,15 @@ from jitcu_core.errors import JitcuError
 
 def copy_artifacts(entry: Entry, folder: str) -> None:
     for name in entry.record.artifacts:
-        _copy(folder, name, _read(f"{entry.folder}/{name}"))
+        _copy(folder, name, Path(entry.folder, name).read_bytes())
 
 
 def copy_build(request: Request, entry: Entry, folder: str) -> None:
     """Copies the library as `<name>.so`, and the first source that was given as text."""
     label = file_label(request.name)
-    files = {f"{label}.so": _read(entry.library)}
-    for source in [source for source in request.sources if source.path is None][:1]:
-        files[label + source.suffix] = source.data
+    files = {f"{label}.so": Path(entry.library).read_bytes()}
+    if texts := [source for source in request.sources if source.path is None]:
+        files[label + texts[0].suffix] = texts[0].data
     for name, data in files.items():
         # Never overwrite an input of the build, which is the user's own file.
         inputs = [path for path in entry.inputs.paths if path.endswith(name)]
@@ -29,15 +30,10 @@ def copy_build(request: Request, entry: Entry, folder: str) -> None:
             _copy(folder, name, data)
 
 
-def _read(path: str) -> bytes:
-    with open(path, "rb", buffering=0) as file:
-        return file.readall()
-
-
 def _copy(folder: str, name: str, data: bytes) -> None:
     path = os.path.join(folder, name)
     with contextlib.suppress(OSError):
-        if os.path.getsize(path) == len(data) and _read(path) == data:
+        if os.path.getsize(path) == len(data) and Path(path).read_bytes() == data:
             return
     try:
         os.makedirs(folder, exist_ok=True)

@@ -8,7 +8,7 @@ from jitcu_core._cache.entry import Entry
 from jitcu_core._cache.record import Record
 from jitcu_core._codegen.function_stub import write_function_units
 from jitcu_core._codegen.kernel_stub import write_kernel_units
-from jitcu_core._interface.backend import Backend, ElementType, launcher_of
+from jitcu_core._interface.backend import Backend, ElementType, NativeKernel, launcher_of
 from jitcu_core._request.request import LoadKind
 from jitcu_core._system.binaries import read_needs
 from jitcu_core.errors import JitcuError
@@ -24,6 +24,13 @@ def _open_shared_object(entry: Entry, backend: Backend, shared: bool) -> int:
     return _native.open_library(entry.library, shared)
 
 
+def _open_kernels(entry: Entry, backend: Backend, shared: bool) -> list[NativeKernel | None]:
+    kernels, count = list(launcher_of(backend).open(entry.library)), len(entry.record.exports)
+    if len(kernels) != count:
+        raise ValueError(f"The {backend.name} launcher found {len(kernels)} of {count} kernels.")
+    return kernels
+
+
 def _kernel_element_types(backend: Backend) -> Mapping[str, ElementType]:
     own = launcher_of(backend).element_types
     return backend.element_types if own is None else own
@@ -31,6 +38,7 @@ def _kernel_element_types(backend: Backend) -> Mapping[str, ElementType]:
 
 FUNCTIONS = LoadKind(
     loader="load_ops",
+    other_loader="load_kernels",
     plan_method="plan",
     launched=False,
     default_toolchain=lambda backend: backend.default_toolchain,
@@ -42,6 +50,7 @@ FUNCTIONS = LoadKind(
 )
 KERNELS = LoadKind(
     loader="load_kernels",
+    other_loader="load_ops",
     plan_method="plan_kernels",
     launched=True,
     default_toolchain=lambda backend: launcher_of(backend).default_toolchain,
@@ -49,7 +58,7 @@ KERNELS = LoadKind(
     suffix=lambda backend: launcher_of(backend).suffix,
     write_units=write_kernel_units,
     read_needs=lambda image: ([], []),
-    open=lambda entry, backend, shared: launcher_of(backend).open(entry.library),
+    open=_open_kernels,
 )
 
 

@@ -192,7 +192,7 @@ def _lock_and_build(
         check_interrupt()
         task.reporter.tick("waiting for another process to build")
 
-    def while_building() -> None:
+    def while_building(scratch: str) -> None:
         check_interrupt()
         task.reporter.tick("building")
         slot.show_life(scratch)
@@ -210,7 +210,7 @@ def _lock_and_build(
         with scratch_folder(root, slot.key) as scratch, slot.watch_for_removal() as was_pruned:
             try:
                 directory = _working_directory()
-                with ticking(while_building):
+                with ticking(lambda: while_building(scratch)):
                     build = Builder(request, slot, scratch, task.reporter, task.force).build(reason)
                 return _publish(attempt, task, slot, build, directory)
             except (CompilationError, OSError) as error:

@@ -120,9 +120,8 @@ def run_steps(
     for index, step in enumerate(steps):
         schedule.add(step, functools.partial(outcomes.__setitem__, index))
     jobs = 0
-    counted = counted and not getattr(
-        _thread, "in_action", False
-    )  # an action already counts as a job
+    # An action already counts as a job.
+    counted = counted and not getattr(_thread, "in_action", False)
     try:
         with selectors.PollSelector() as selector:
             while waiting or live:

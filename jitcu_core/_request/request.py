@@ -19,7 +19,7 @@ from jitcu_core._interface.toolchain import Compiler, Toolchain, Translator, def
 from jitcu_core._request.defines import define_lines
 from jitcu_core._request.sources import Source, checked_path, read_sources
 from jitcu_core._request.specs import Spec
-from jitcu_core._system.code_version import Code
+from jitcu_core._system.code_version import BuildCode
 from jitcu_core._system.files import INCLUDE_DIR, digest_of
 from jitcu_core._system.forks import lazy
 from jitcu_core._system.machine import host_features
@@ -42,6 +42,7 @@ class LoadKind(NamedTuple):
     """All that differs between loading host functions and loading kernels."""
 
     loader: str  # the public function that makes such loads
+    other_loader: str
     plan_method: str  # the method of Toolchain that plans their builds
     launched: bool  # how records and translators tell the two kinds apart
     default_toolchain: Callable[[Backend], str]
@@ -62,7 +63,7 @@ class Request:
     backend: Backend
     toolchain: Toolchain
     compiler: Compiler
-    code: Code
+    code: BuildCode
     sources: tuple[Source, ...]
     targets: tuple[str, ...]
     options: CommonOptions
@@ -148,13 +149,13 @@ def make_request(
     tools = plugins.toolchain(chosen, toolchain or kind.default_toolchain(chosen))
     every = plugins.toolchains.values()
     if not defines_method(tools, kind.plan_method):
+        alike = [t for t in every if isinstance(t, Translator) == isinstance(tools, Translator)]
         able = [
-            t.name for t in every if t.backend == backend and defines_method(t, kind.plan_method)
+            t.name for t in alike if t.backend == backend and defines_method(t, kind.plan_method)
         ]
         raise ValueError(
-            f"The {tools.name} toolchain does not build for {kind.loader}. Use "
-            f"{'load_ops' if kind.launched else 'load_kernels'}, or one of these toolchains: "
-            f"{', '.join(able) or 'none'}."
+            f"The {tools.name} toolchain does not build for {kind.loader}. Use {kind.other_loader}, "
+            f"or one of these toolchains: {', '.join(able) or 'none'}."
         )
 
     common, given, arch_options = merge_options(

@@ -15,7 +15,7 @@ class CodeVersion:
     """
 
     def __init__(self, path: str) -> None:
-        self._files = sorted(_modules(path)) if os.path.isdir(path) else [path]
+        self._files = sorted(_modules(path)) or [path]
         self.stamp = digest_of(stamp_files(self._files))
 
     @lazy
@@ -30,7 +30,7 @@ class CodeVersion:
         return unique_id()
 
 
-class Code:
+class BuildCode:
     """All the Python code that takes part in a build."""
 
     def __init__(self, plugins: Iterable[CodeVersion]) -> None:
@@ -43,19 +43,21 @@ class Code:
 
 
 def package_path(module_name: str) -> str | None:
-    """The folder of a module's outermost package, or the file of a module that is in none."""
+    """The folder of a module's outermost package, or else its own file or its zip archive."""
     parts = module_name.split(".")
     for count in range(1, len(parts) + 1):
+        module = vars(sys.modules.get(".".join(parts[:count])) or object)
         # A namespace package has no file, and may hold other projects.
-        if file := getattr(sys.modules.get(".".join(parts[:count])), "__file__", None):
-            return str(file).removesuffix("/__init__.py")
+        if file := module.get("__file__"):
+            path = os.path.dirname(file) if "__path__" in module else file
+            return str(getattr(module.get("__loader__"), "archive", path))
     return None
 
 
 def _modules(package: str) -> Iterator[str]:
-    for folder, subfolders, names in os.walk(package):
+    for folder, subfolders, names in os.walk(package, followlinks=True):
         subfolders[:] = [name for name in subfolders if name != "__pycache__"]
-        yield from (f"{folder}/{name}" for name in names if name.endswith(".py"))
+        yield from (f"{folder}/{name}" for name in names if name.endswith((".py", ".pyc", ".so")))
 
 
 _CORE = CodeVersion(PACKAGE_DIR)

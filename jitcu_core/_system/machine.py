@@ -1,4 +1,4 @@
-"""The cores and the memory that this process really has, in a container or a batch job too."""
+"""The CPU's features, and the cores and memory that this process may use, in a container too."""
 
 import contextlib
 import functools

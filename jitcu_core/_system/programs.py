@@ -44,7 +44,7 @@ def package_folders(relative: str) -> list[str]:
 def find_folders(root: str, pattern: str) -> list[str]:
     """The folders under `root` that match a pattern such as "sdk-*/lib", highest version first.
 
-    Only `pattern` may hold wildcards. As in a shell, they do not match hidden folders.
+    Only `pattern` may hold wildcards.
     """
     # Every load searches, and the glob module takes several times as long.
     wildcard = _WILDCARD.fullmatch(pattern)
@@ -53,8 +53,6 @@ def find_folders(root: str, pattern: str) -> list[str]:
         return [path] if os.path.isdir(path) else []
     parent = os.path.join(root, wildcard["before"] or "")
     names = fnmatch.filter(list_folder(parent or "."), wildcard["part"])
-    if not wildcard["part"].startswith("."):
-        names = [name for name in names if not name.startswith(".")]
     folders = [os.path.join(parent, name) for name in newest_first(names)]
     if not wildcard["after"]:
         return list(filter(os.path.isdir, folders))

@@ -8,6 +8,7 @@ import dataclasses
 import enum
 import json
 import pickle
+import pkgutil
 import platform
 import shutil
 
@@ -125,6 +126,14 @@ def test_pickled_values_open_whole(release):
         value = pickle.loads(data)
         assert type(value) is type(expected[name])
         assert contents(value) == contents(expected[name]), name
+
+
+@each_release
+def test_a_pickle_of_a_public_function_or_class_opens(release):
+    pickles = json.loads((release / "names.json").read_text())
+    assert "jitcu.load_ops" in pickles
+    for name, text in pickles.items():
+        assert pickle.loads(text.encode()) is pkgutil.resolve_name(name), name
 
 
 class Mode(enum.Enum):

@@ -1,5 +1,7 @@
 """The CUDA plugin: sources built by nvcc, NVRTC, cuTile or CuTe DSL, called on torch and CuPy arrays."""
 
+import sys
+
 from jitcu_core import Backend, Toolchain, hookimpl
 from jitcu_cuda.backend import CudaBackend
 from jitcu_cuda.device.tma import tensor_map
@@ -11,6 +13,7 @@ from jitcu_cuda.tiles.cutile.toolchain import CuTileToolchain
 __all__ = ["tensor_map"]
 
 JITCU_INTERFACE = 1
+sys.modules["jitcu_cuda.tma"] = sys.modules[__name__]  # which pickles of release 0.1.0 name
 
 
 @hookimpl

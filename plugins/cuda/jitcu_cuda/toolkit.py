@@ -24,8 +24,8 @@ def cuda_roots() -> Iterator[tuple[str, str]]:
     for root in _DEFAULT_ROOTS:
         yield "usual folder", root
     # This comes late, since the nvcc on PATH is often older than the libraries that torch brings.
-    for nvcc in find_programs(os.environ.get("CUDACXX") or "nvcc")[:1]:
-        yield "nvcc's toolkit", _root_of(nvcc)
+    if nvccs := find_programs(os.environ.get("CUDACXX") or "nvcc"):
+        yield "nvcc's toolkit", _root_of(nvccs[0])
     for parent, pattern in _OTHER_ROOTS:
         for root in find_folders(parent, pattern):
             yield "usual folder", root

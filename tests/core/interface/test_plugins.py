@@ -2,6 +2,9 @@
 
 import ctypes
 import json
+import os
+import py_compile
+import shutil
 import sys
 import zlib
 from types import SimpleNamespace
@@ -357,13 +360,14 @@ def test_example_package_installs_and_works_by_name(tmp_path, monkeypatch):
     assert lib.value() == 1
 
 
-def test_an_edit_to_any_module_of_a_plugin_rebuilds(tmp_path, cache):
+@pytest.mark.parametrize("form", ["source", "bytecode", "link", "zip"])
+def test_an_edit_to_any_module_of_a_plugin_rebuilds(tmp_path, cache, form):
     package = tmp_path / "site/mine"
     code = """
         import dataclasses
         from jitcu_core import hookimpl
         from jitcu_cpu.toolchain import CxxToolchain
-        from mine.flags import FLAG
+        from mine.parts.flags import FLAG
 
         class Mine(CxxToolchain):
             name = "mine"
@@ -378,6 +382,11 @@ def test_an_edit_to_any_module_of_a_plugin_rebuilds(tmp_path, cache):
     write_distribution(package.parent, "mine", code)
     package.mkdir()
     package.with_suffix(".py").rename(package / "__init__.py")
+    if form == "link":
+        (tmp_path / "elsewhere").mkdir()
+        (package / "parts").symlink_to(tmp_path / "elsewhere")
+    (package / "parts").mkdir(exist_ok=True)
+    (package / "parts/__init__.py").touch()
     load = """
         import jitcu
         source = 'extern "C" int value(void*) { return VALUE; }'
@@ -386,11 +395,19 @@ def test_an_edit_to_any_module_of_a_plugin_rebuilds(tmp_path, cache):
     """
 
     def loaded_with(value):
-        (package / "flags.py").write_text(f"FLAG = '-DVALUE={value}'")
-        return run_python(load, env={"PYTHONPATH": package.parent, "PYTHONDONTWRITEBYTECODE": 1})
+        flags, path = package / "parts/flags.py", package.parent
+        flags.write_text(f"FLAG = '-DVALUE={value}'")
+        os.utime(flags, (1e9, 1e9))
+        if form == "bytecode":
+            py_compile.compile(flags, f"{flags}c")
+            flags.unlink()
+        elif form == "zip":
+            path = shutil.make_archive(tmp_path / "plugin", "zip", path)
+        return run_python(load, env={"PYTHONPATH": path, "PYTHONDONTWRITEBYTECODE": 1})
 
     assert loaded_with(1).startswith("1 False")
-    assert loaded_with(1).startswith("1 True")  # as after a reinstall of the same release
+    if form == "source":
+        assert loaded_with(1).startswith("1 True")  # as after a reinstall of the same release
     assert loaded_with(2) == "2 False jitcu or one of its plugins changed"
 
 

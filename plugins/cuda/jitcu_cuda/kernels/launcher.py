@@ -203,7 +203,7 @@ class _TileKernel(_Kernel):
         if not loaded.function:
             # As cuTile loads it. The driver then takes the launch's shape from the cubin.
             target = self.module.target(driver.capability(device))
-            no_options = (None, None, 0) * 2
+            no_options = (None, None, 0, None, None, 0)
             library = driver.create("cuLibraryLoadData", file.images[target], *no_options)
             symbol = file.symbols[target][0].encode()
             kernel = driver.create("cuLibraryGetKernel", library, symbol)

@@ -186,9 +186,7 @@ def _link_step(job: Job, flags: NvccFlags, objects: list[Path]) -> Step:
         runtime.append("-lcudadevrt")
     cudart = flags.values.get("-cudart", "static")
     runtime += {"static": ["-lcudart_static"], "shared": ["-lcudart"]}.get(cudart, [])
-    for (
-        folder
-    ) in folders:  # so that the toolkit's other libraries, such as cuBLAS, are found at load
+    for folder in folders:  # so that libraries such as cuBLAS are found at load
         if not folder.endswith("stubs"):
             runtime += ["-Xlinker", "-rpath", "-Xlinker", folder]
     runtime += ["-lrt", "-ldl"]

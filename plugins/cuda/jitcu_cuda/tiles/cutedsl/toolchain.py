@@ -36,6 +36,7 @@ class CuteDslToolchain(NvccToolchain, Translator):
     name = "cutedsl"
     suffixes = (".cpp",)
     options = MappingProxyType({**NvccToolchain.options, "read_only": ()})
+    plan_kernels = Translator.plan_kernels  # not nvcc's: a @cute.jit function launches by itself
 
     def find(self, settings: Mapping[str, Any]) -> Compiler:
         folders = map(glob.escape, package_folders("nvidia_cutlass_dsl")[:1])
@@ -56,8 +57,6 @@ class CuteDslToolchain(NvccToolchain, Translator):
         return Probe(version, (*nvcc.files, *libraries), nvcc.facts)
 
     def translate(self, program: Program) -> Translation:
-        if program.launched:
-            raise ValueError("A @cute.jit function launches its kernels itself. Use load_ops.")
         from jitcu_cuda.tiles.cutedsl.trace import trace
 
         return trace(program)

@@ -60,8 +60,6 @@ class CuTileToolchain(Translator):
         )
 
     def translate(self, program: Program) -> Translation:
-        if not program.launched:
-            raise ValueError("A cuTile kernel has no host function. Use load_kernels.")
         from jitcu_cuda.tiles.cutile.trace import trace
 
         return trace(program, ".".join(_release(program.compiler).split(".")[:2]))
