@@ -3,6 +3,7 @@
 import dataclasses
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
@@ -29,6 +30,19 @@ _CCE_SETTINGS = (
     "-cce-aicore-record-overflow=true",
     "-cce-aicore-addr-transform",
     "-cce-aicore-dcci-insert-for-scalar=false",
+)
+# The code behind <<<...>>> is in the archive, which needs the others. bisheng adds them itself in
+# some modes only, and a shared library would link without them and then fail to load. Each release
+# of CANN has its own subset.
+_LAUNCH_LIBRARIES = (
+    "libascendc_runtime.a",
+    "liberror_manager.so",
+    "libprofapi.so",
+    "libunified_dlog.so",
+    "libascendalog.so",
+    "libmmpa.so",
+    "libascend_dump.so",
+    "libc_sec.so",
 )
 
 
@@ -121,9 +135,13 @@ def _cce_step(job: Job) -> Step:
 
 
 def _link_step(job: Job, words: list[str]) -> Step:
-    runtime = []
-    for folder in toolkit.library_folders(job.compiler.helpers["toolkit"]):
+    runtime, folders = [], toolkit.library_folders(job.compiler.helpers["toolkit"])
+    for folder in folders:
         runtime += [f"-L{folder}", "-Xlinker", "-rpath", "-Xlinker", folder]
+    runtime.append("-Wl,--as-needed")
+    for file in _LAUNCH_LIBRARIES:
+        if any(Path(folder, file).exists() for folder in folders):
+            runtime.append(f"-l{Path(file).stem.removeprefix('lib')}")
     # guard.h finds libascendcl only if it is loaded, and names none of its functions.
     runtime += ["-Wl,--no-as-needed", "-lascendcl", "-lruntime", "-ldl", "-lstdc++", "-lm"]
     step = driver_link_step([*job.compiler.command, *words], job, [], runtime)

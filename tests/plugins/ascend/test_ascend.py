@@ -2,6 +2,8 @@
 
 import ctypes
 import os
+import shutil
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -88,6 +90,25 @@ def test_the_example_on_each_front_end(install, quirks, soc_version, language, t
     assert np.array_equal(c, 3 * a)
     with pytest.raises(jitcu.KernelError, match="pad 5 to a multiple of 8"):
         lib.add(c[:5], a[:5], a[:5])
+
+
+def test_the_launch_archive_and_what_it_needs_are_linked(install, runtime, tmp_path):
+    folder = install() / "lib64"
+    folder.unlink()
+    shutil.copytree(runtime, folder)
+    (tmp_path / "log.c").write_text("int log_level(void) { return 40; }")
+    (tmp_path / "stub.c").write_text(
+        "int log_level(void); int stub(void) { return log_level() + 2; }"
+    )
+    for command in (
+        ["gcc", "-fPIC", "-shared", "log.c", "-o", folder / "libunified_dlog.so"],
+        ["gcc", "-fPIC", "-c", "stub.c"],
+        ["ar", "rc", folder / "libascendc_runtime.a", "stub.o"],
+    ):
+        subprocess.run(command, cwd=tmp_path, check=True)
+    lib = load(returning("stub()", head='extern "C" int stub();'))
+    assert lib.value() == 42
+    assert "-lascendalog" not in words(lib)
 
 
 def test_the_conformance_kernel(install):
