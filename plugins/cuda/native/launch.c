@@ -30,9 +30,11 @@ typedef struct {
   int (*launch_with)(const Config*, void*, void**, void**);
 } Driver;
 
-// A kernel on one device. Another thread may be filling it in: context is stored first.
+// A kernel on one device. Another thread may be filling it in: function is stored last.
 typedef struct {
-  void *context, *function;
+  void* context;  // the primary one
+  void* kernel;  // a CUkernel, which runs in any context
+  void* function;  // the same in the primary context, which saves the driver a look-up
   long long shared_bytes;  // the dynamic shared memory that it may have so far
 } Loaded;
 
@@ -73,9 +75,14 @@ static int launch(void* state, const jitcu_launch* shape, jitcu_call* call) {
   if (call->device_ >= MAX_DEVICES) return NOT_READY;
   const Loaded loaded = kernel->on[call->device_];
   // Asked before the launch, since one that fails would spoil a graph capture.
-  if (!loaded.function || !loaded.context || shape->shared_bytes_ > loaded.shared_bytes) return NOT_READY;
+  if (!loaded.function || !loaded.kernel || !loaded.context || shape->shared_bytes_ > loaded.shared_bytes)
+    return NOT_READY;
 
   if (current == loaded.context) return start(driver, loaded.function, shape, call);
+  // Another context on the same device, such as a green one, is the caller's choice.
+  int device;
+  if (current && !driver->get_device(&device) && device == call->device_)
+    return start(driver, loaded.kernel, shape, call);
   if ((status = driver->push_context(loaded.context))) return status;
   status = start(driver, loaded.function, shape, call);
   driver->pop_context(&current);

@@ -3,6 +3,7 @@
 #include <cuda.h>
 
 #include <cstring>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -10,17 +11,25 @@ struct Function {
   int device;
   std::string image, name;
   int dynamic = 48 * 1024 - 1024;
+  Function* kernel = nullptr;  // a CUfunction has its CUkernel here, and runs in one context only
+  CUcontext context = nullptr;
 };
+static std::map<std::pair<Function*, std::string>, Function*> kernels;
+static Function* kernel_of(CUfunction handle) {
+  Function* function = (Function*)handle;
+  return function->kernel ? function->kernel : function;
+}
 static thread_local std::vector<CUcontext> stack;
 static thread_local CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
-static int current() { return stack.empty() ? -1 : int(long(stack.back())) - 100; }
+// Device d has the primary context 100 + d. A test may push 200 + d as another of its contexts.
+static int current() { return stack.empty() ? -1 : int(long(stack.back())) % 100; }
 
 extern "C" {
 // Set by the tests.
 int argument_sizes[64], capturing, next_status;
 // Read by them.
 int launches, failed_launches, loads;
-long long last[16], last_map[32];
+long long last[16], last_map[32], last_context;
 char last_arguments[4096], last_name[256], last_image[8];
 int context_depth() { return stack.size(); }
 
@@ -92,41 +101,45 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute what, CUdevice devi
   return CUDA_SUCCESS;
 }
 
-CUresult cuModuleLoadData(CUmodule* module, const void* image) {
+CUresult cuLibraryLoadData(CUlibrary* library, const void* image, CUjit_option*, void**, unsigned options,
+                           CUlibraryOption*, void**, unsigned library_options) {
+  if (options || library_options) return CUDA_ERROR_INVALID_VALUE;
   if (current() < 0) return CUDA_ERROR_INVALID_CONTEXT;
   if (capturing && mode != CU_STREAM_CAPTURE_MODE_RELAXED) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
   ++loads;
-  *module = CUmodule(new Function{current(), memcmp(image, "\177ELF", 4) ? "ptx" : "cubin"});
+  *library = CUlibrary(new Function{current(), memcmp(image, "\177ELF", 4) ? "ptx" : "cubin"});
   return CUDA_SUCCESS;
-}
-CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
-  const Function* of = (Function*)module;
-  *function = CUfunction(new Function{of->device, of->image, name});
-  return CUDA_SUCCESS;
-}
-CUresult cuLibraryLoadData(CUlibrary* library, const void* image, CUjit_option*, void**, unsigned options,
-                           CUlibraryOption*, void**, unsigned library_options) {
-  return options || library_options ? CUDA_ERROR_INVALID_VALUE : cuModuleLoadData((CUmodule*)library, image);
 }
 CUresult cuLibraryGetKernel(CUkernel* kernel, CUlibrary library, const char* name) {
-  return cuModuleGetFunction((CUfunction*)kernel, CUmodule(library), name);
+  Function* of = (Function*)library;
+  Function*& known = kernels[{of, name}];
+  if (!known) known = new Function{of->device, of->image, name};
+  *kernel = CUkernel(known);
+  return CUDA_SUCCESS;
+}
+CUresult cuKernelGetFunction(CUfunction* function, CUkernel kernel) {
+  if (current() < 0) return CUDA_ERROR_INVALID_CONTEXT;
+  *function = CUfunction(new Function{current(), "", "", 0, (Function*)kernel, stack.back()});
+  return CUDA_SUCCESS;
 }
 CUresult cuFuncGetAttribute(int* value, CUfunction_attribute what, CUfunction function) {
   if (what == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK) *value = 512;
   else if (what == CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES) *value = 1024;
-  else if (what == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES) *value = ((Function*)function)->dynamic;
+  else if (what == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES) *value = kernel_of(function)->dynamic;
   else return CUDA_ERROR_INVALID_VALUE;
   return CUDA_SUCCESS;
 }
-CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute what, int value) {
+CUresult cuKernelSetAttribute(CUfunction_attribute what, int value, CUkernel kernel, CUdevice device) {
+  if (((Function*)kernel)->kernel || ((Function*)kernel)->device != device) return CUDA_ERROR_INVALID_HANDLE;
   if (what == CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED) return CUDA_SUCCESS;
   if (what != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES || value + 1024 > 232448) return CUDA_ERROR_INVALID_VALUE;
-  ((Function*)function)->dynamic = value;
+  ((Function*)kernel)->dynamic = value;
   return CUDA_SUCCESS;
 }
 
 CUresult cuLaunchKernelEx(const CUlaunchConfig* c, CUfunction handle, void** args, void** extra) {
-  const Function* function = (Function*)handle;
+  const Function* function = kernel_of(handle);
+  const CUcontext own = ((Function*)handle)->context;
   long long seen[16] = {c->gridDimX,  c->gridDimY,       c->gridDimZ,           c->blockDimX, c->blockDimY,
                         c->blockDimZ, c->sharedMemBytes, (long long)c->hStream, current()};
   for (unsigned i = 0; i < c->numAttrs; ++i) {
@@ -143,12 +156,13 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* c, CUfunction handle, void** arg
     }
   }
   CUresult status = CUresult(next_status);
-  if (function->device != current()) status = CUDA_ERROR_INVALID_HANDLE;
+  if (function->device != current() || (own && own != stack.back())) status = CUDA_ERROR_INVALID_HANDLE;
   if (extra || !seen[0] || seen[1] > 65535 || seen[2] > 65535 || seen[5] > 64 || seen[3] * seen[4] * seen[5] > 512 ||
       seen[6] > function->dynamic || (seen[9] && (seen[0] % seen[9] || current())))
     status = CUDA_ERROR_INVALID_VALUE;
   if (status) return ++failed_launches, status;
   ++launches;
+  last_context = (long long)stack.back();
   memcpy(last, seen, sizeof seen);
   strcpy(last_name, function->name.c_str());
   strcpy(last_image, function->image.c_str());

@@ -137,6 +137,17 @@ def each_device_loads_its_own_code_once():
 
 
 @scenario
+def a_launch_stays_in_a_context_of_the_arrays_device():
+    one, used = load("contexts").one, ctypes.c_longlong.in_dll(mock, "last_context")
+    for current, device, expected in [(200, 0, 200), (100, 0, 100), (200, 1, 101), (201, 1, 201)]:
+        mock.cuCtxPushCurrent_v2(ctypes.c_void_p(current))
+        one[1, 1, 96 << 10](Array(device=device))
+        after = ctypes.c_void_p()
+        mock.cuCtxPopCurrent_v2(ctypes.byref(after))
+        assert (used.value, after.value, last().shared) == (expected, current, 96 << 10)
+
+
+@scenario
 def threads_race_to_the_first_launch():
     mod, before, depths = load("threads", "90"), number("loads").value, []
 

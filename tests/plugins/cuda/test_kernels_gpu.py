@@ -187,3 +187,48 @@ def test_templates_and_an_unnamed_namespace(toolchain):
 def test_the_example():
     code = "import runpy, sys; runpy.run_path(sys.argv[1], run_name='__main__')"
     assert run_python(code, ROOT / "examples/row_sums.py").endswith("matches torch")
+
+
+WHICH_SM = """
+__device__ int launches;
+__global__ void which_sm(int* out) {
+  unsigned sm;
+  asm volatile("mov.u32 %0, %%smid;" : "=r"(sm));
+  out[blockIdx.x] = sm;
+  if (blockIdx.x == 0) ++launches;
+  __nanosleep(20000);
+}
+__global__ void count(int* out) { *out = launches; }
+#ifndef __CUDACC_RTC__
+extern "C" void run(cudaStream_t stream, int* out) { which_sm<<<4096, 256, 64, stream>>>(out); }
+#endif
+"""
+
+
+@pytest.mark.parametrize("loader", ["load_kernels", "load_ops"])
+def test_a_launch_stays_in_a_green_context(loader):
+    green_contexts = pytest.importorskip("torch.cuda.green_contexts")
+    if loader == "load_kernels":
+        mod = kernels(WHICH_SM)
+        launch = mod.which_sm[4096, 256, 64 << 10]  # more shared memory than the default limit
+    else:
+        launch = jitcu.load_ops("green", WHICH_SM, backend="cuda").run
+    out = ints(4096)
+    green = green_contexts.GreenContext.create(num_sms=16, device_id=0)
+
+    def sms_used():
+        launch(out)
+        return len(set(out.tolist()))
+
+    whole = sms_used()
+    green.set_context()
+    try:
+        inside = sms_used()
+        with torch.cuda.stream(torch.cuda.default_stream()):  # which names no context itself
+            on_default_stream = sms_used()
+    finally:
+        green.pop_context()
+    assert max(inside, on_default_stream) <= 16 < min(whole, sms_used())
+    if loader == "load_kernels":
+        mod.count[1, 1](out)
+        assert out[0].item() == 4  # both contexts share the device's variables

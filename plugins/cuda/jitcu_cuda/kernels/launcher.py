@@ -42,6 +42,7 @@ _ADVICE = {
 class _Loaded(ctypes.Structure):
     _fields_ = (
         ("context", ctypes.c_void_p),
+        ("kernel", ctypes.c_void_p),
         ("function", ctypes.c_void_p),
         ("shared_bytes", ctypes.c_longlong),
     )
@@ -104,15 +105,17 @@ class _Module:
         encoded = [(name.encode(), *facts) for name, *facts in types]
         return NativeKernel(encoded, kernel.launch, ctypes.addressof(kernel.state), kernel.recover)
 
-    def function(self, device: int, index: int) -> ctypes.c_void_p:
+    def kernel(self, device: int, index: int) -> ctypes.c_void_p:
+        """A CUkernel. Unlike a module's function, it belongs to no one context."""
         if device not in self._loaded:
             target = self.target(driver.capability(device))
+            no_options = (None, None, 0, None, None, 0)
             # ctypes ends the bytes with the NUL that PTX needs.
-            handle = driver.create("cuModuleLoadData", self.file.images[target])
+            handle = driver.create("cuLibraryLoadData", self.file.images[target], *no_options)
             self._loaded[device] = handle, target
         handle, target = self._loaded[device]
         symbol = self.file.symbols[target][index]
-        return driver.create("cuModuleGetFunction", handle, symbol.encode())
+        return driver.create("cuLibraryGetKernel", handle, symbol.encode())
 
     def target(self, capability: int) -> str:
         if usable := [target for target in self.file.images if runs_on(target, capability)]:
@@ -148,15 +151,16 @@ class _Kernel:
         raise KernelError(f"{driver.describe(status)}.{_ADVICE.get(status, '')}")
 
     def _prepare(self, device: int, context: ctypes.c_void_p, shape: LaunchShape) -> None:
-        loaded = self.state.on[device]
+        loaded, handle = self.state.on[device], driver.ask("cuDeviceGet", device)
+        kernel = self.module.kernel(device, self.index)
         if not loaded.function:
-            function = self.module.function(device, self.index)
-            if (
-                driver.capability(device) >= 90
-            ):  # where it fails, the launch of such a cluster says so
-                driver.function("cuFuncSetAttribute")(function, _LARGE_CLUSTERS, 1)
+            if driver.capability(device) >= 90:
+                # Where this fails, the launch of such a cluster says so.
+                driver.function("cuKernelSetAttribute")(_LARGE_CLUSTERS, 1, kernel, handle)
+            function = driver.create("cuKernelGetFunction", kernel)
             loaded.shared_bytes = driver.ask("cuFuncGetAttribute", _DYNAMIC_SHARED, function)
-            loaded.context, loaded.function = context.value, function.value
+            loaded.context, loaded.kernel = context.value, kernel.value
+            loaded.function = function.value
         function = ctypes.c_void_p(loaded.function)
         if shape.shared_bytes > loaded.shared_bytes:
             limit = driver.attribute(device, _MAX_SHARED)
@@ -166,7 +170,7 @@ class _Kernel:
                     f"shared_bytes is {shape.shared_bytes} and the limit is {limit - static}: this "
                     f"GPU gives a block {limit} bytes, and the kernel has {static} static ones."
                 )
-            driver.call("cuFuncSetAttribute", function, _DYNAMIC_SHARED, limit - static)
+            driver.call("cuKernelSetAttribute", _DYNAMIC_SHARED, limit - static, kernel, handle)
             loaded.shared_bytes = limit - static
 
 
@@ -199,15 +203,12 @@ class _TileKernel(_Kernel):
         super().recover(status, device, shape)
 
     def _prepare(self, device: int, context: ctypes.c_void_p, shape: LaunchShape) -> None:
-        loaded, file = self.state.on[device], self.module.file
+        loaded = self.state.on[device]
         if not loaded.function:
-            # As cuTile loads it. The driver then takes the launch's shape from the cubin.
-            target = self.module.target(driver.capability(device))
-            no_options = (None, None, 0, None, None, 0)
-            library = driver.create("cuLibraryLoadData", file.images[target], *no_options)
-            symbol = file.symbols[target][0].encode()
-            kernel = driver.create("cuLibraryGetKernel", library, symbol)
-            loaded.context, loaded.function = context.value, kernel.value
+            # As cuTile launches it. The driver then takes the launch's shape from the cubin.
+            kernel = self.module.kernel(device, 0)
+            loaded.context, loaded.kernel = context.value, kernel.value
+            loaded.function = kernel.value
 
 
 def _c_table(rows: Sequence[Sequence[int]]) -> "ctypes.Array[ctypes.c_longlong]":
