@@ -11,6 +11,20 @@ namespace jitcu_detail {
 template <class Type_> struct Argument_ : Param_<Type_> {};
 template <class Type_> struct Argument_<Type_&> : Passed_<Type_, Type_, JITCU_BY_REFERENCE> {};
 
+// An old NVRTC cannot read a type's name at compile time, so there a table points at the names.
+#if defined(__CUDACC_RTC__) && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ < 1204
+template <int Size_> struct Names_ {
+  const char* names_[Size_ + 1];
+};
+template <class... Args_> constexpr Names_<sizeof...(Args_)> names_(void (*)(Args_...)) {
+  return {{Argument_<Args_>::type_().name_...}};
+}
+#define JITCU_NAME_(type_) ""
+#define JITCU_NAMES_(index_) \
+  __device__ auto jitcu_names_##index_ = ::jitcu_detail::names_(decltype(jitcu_kernel_##index_::address_())());
+#else
+#define JITCU_NAME_(type_) type_->name_ + preamble_size_
+#define JITCU_NAMES_(index_)
 // The length of what comes before "Type_ = " in each type's name, which need not be copied.
 constexpr int preamble_() {
   const char* const text_ = spell_<int>();
@@ -19,6 +33,7 @@ constexpr int preamble_() {
   return size_ - int(sizeof("Type_"));
 }
 enum { preamble_size_ = preamble_() };
+#endif
 
 // Writes a line that says whether the kernel was found, then a line for each parameter. Without
 // `out_` it only counts. It calls nothing, since NVRTC takes 10 us to evaluate each call.
@@ -36,7 +51,7 @@ constexpr int write_(char* out_, bool found_, const jitcu_type* types_, int coun
         if (out_) out_[size_] = char('0' + facts_[fact_] / unit_ % 10);
       if (out_) out_[size_] = ' ';
     }
-    for (const char* at_ = of_->name_ + preamble_size_; *at_; ++at_, ++size_)
+    for (const char* at_ = JITCU_NAME_(of_); *at_; ++at_, ++size_)
       if (out_) out_[size_] = *at_;
     if (out_) out_[size_] = '\n';
     ++size_;
@@ -89,6 +104,7 @@ struct Finder_ {
   extern "C" {                                                                         \
   __device__ auto jitcu_types_##index_ =                                               \
       decltype(::jitcu_detail::written_(jitcu_kernel_##index_::address_()))::value_(); \
+  JITCU_NAMES_(index_)                                                                 \
   }                                                                                    \
   JITCU_SYMBOL_(index_)
 

@@ -20,6 +20,8 @@ _NO_DISASSEMBLER = "SASS needs nvdisasm. Install it with `pip install nvidia-cud
 _INDEX = "kernels.json"
 _ENTRY = re.compile(rb"^JITCU_KERNEL_(?:IF_ANY_)?\(\d+, ", re.M)
 _TYPES = re.compile(r"^.*\.global .*\bjitcu_types_(\d+)\[\d+\] = \{([\d, ]*)\}", re.M)
+_NAMES = re.compile(r"\bjitcu_names_(\d+)\[\d+\] = \{(.*)\}")
+_STRINGS = re.compile(r"\.b8 (\S+)\[\d+\] = \{([\d, ]*)\}")
 
 
 class Code(NamedTuple):
@@ -46,7 +48,7 @@ def check_job(job: Job, flags: Sequence[str]) -> None:
     if not job.targets:
         raise BackendUnavailableError(
             'Cannot tell which GPU to build for. Pass arches=, such as arches=["90a"]; '
-            "load_kernels does not take targets from flags."
+            "load_kernels does not take targets from flags, such as those in extra_cuda_cflags."
         )
     for flag in flags:
         if re.fullmatch(r"--?(rdc=true|relocatable-device-code=true|dc|device-c|dlto)", flag):
@@ -131,12 +133,29 @@ def _member(target: str) -> str:
 def _read_types(code: Code) -> list[list[list[Any]] | None]:
     """Decodes the parameter types that entry.h put in the PTX. A missing kernel gets None."""
     described = dict(_TYPES.findall(code.ptx))
+    names = _names_by_address(code.ptx)
     entries = set(re.findall(r"\.entry ([^\s(]+)", code.ptx))
     kernels: list[list[list[Any]] | None] = []
     for index, symbol in enumerate(code.symbols):
-        text = bytes(map(int, described[str(index)].split(","))).partition(b"\0")[0]
-        found, *lines = text.decode(errors="replace").splitlines()
+        found, *lines = _c_string(described[str(index)]).splitlines()
         fields = (line.split(" ", 6) for line in lines)
         types = [[name, *map(int, facts)] for *facts, name in fields]
+        for described_type, name in zip(types, names.get(index, ()), strict=False):
+            described_type[0] = name
         kernels.append(types if found == "y" and symbol in entries else None)
     return kernels
+
+
+def _c_string(numbers: str) -> str:
+    return bytes(map(int, numbers.split(","))).partition(b"\0")[0].decode(errors="replace")
+
+
+def _names_by_address(ptx: str) -> dict[int, list[str]]:
+    """The names of each kernel's types, where an old NVRTC could only point at them."""
+    tables = _NAMES.findall(ptx)
+    strings = dict(_STRINGS.findall(ptx)) if tables else {}
+    names = {}
+    for index, addresses in tables:
+        texts = [_c_string(strings[name]) for name in re.findall(r"generic\((.+?)\)", addresses)]
+        names[int(index)] = [text[text.index("Type_ = ") :] for text in texts]
+    return names
