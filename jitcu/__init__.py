@@ -81,7 +81,9 @@ if not TYPE_CHECKING:
             return import_module(f"jitcu.{name}")
         if name not in __all__:
             raise AttributeError(f"module 'jitcu' has no attribute {name!r}")
-        home = next((module for module, names in _HOMES.items() if name in names), "jitcu_core.errors")
+        home = next(
+            (module for module, names in _HOMES.items() if name in names), "jitcu_core.errors"
+        )
         value = globals()[name] = getattr(import_module(home), name)
         return value
 

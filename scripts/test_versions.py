@@ -31,6 +31,7 @@ class Environment(NamedTuple):
     python: str
     torch: str | None
     cuda: str
+    cuda_from_pip: bool = False
 
 
 ENVIRONMENTS = {
@@ -38,9 +39,9 @@ ENVIRONMENTS = {
     "cuda12.4": Environment("python=3.11", "2.6", "12.4"),
     "cuda12": Environment("python=3.12", "2.8", "12.8"),
     # conda-forge has no torch 2.14 for Python 3.14, and no torch for a free-threaded Python.
-    "newest": Environment("python=3.13", "2.14", "13.3"),
+    "newest": Environment("python=3.13", "2.14", "13.5", cuda_from_pip=True),
     "newest-python": Environment("python=3.14", "2.10", "12.9"),
-    "free-threaded": Environment("python-freethreading=3.14", None, "13.3"),
+    "free-threaded": Environment("python-freethreading=3.14", None, "13.2"),
 }
 
 
@@ -63,7 +64,8 @@ def main() -> None:
         tests = TESTS if environment.torch else TESTS_WITHOUT_TORCH
         passed, summary = run_tests(prefix, args.pytest or ["--numprocesses=auto", *tests])
         failed = failed or not passed
-        rows.append(f"| `{name}` | {' | '.join(installed_versions(prefix))} | {summary} |")
+        cells = [f"`{name}`", *installed_versions(prefix), environment.cuda, summary]
+        rows.append(f"| {' | '.join(cells)} |")
     if rows:
         print("\n| Environment | Python | torch | nvcc and NVRTC | Result |\n|---|---|---|---|---|")
         print("\n".join(rows))
@@ -71,18 +73,21 @@ def main() -> None:
 
 
 def make(environment: Environment, prefix: Path) -> None:
-    packages = [environment.python, "pip", "numpy", f"cuda-version={environment.cuda}"]
-    packages += CUDA_PACKAGES
+    packages, wheels = [environment.python, "pip", "numpy"], list(PIP_PACKAGES)
+    if environment.cuda_from_pip:
+        wheels.append(f"cuda-toolkit[nvrtc,cudart,cccl,crt,nvcc,nvvm]~={environment.cuda}.0")
+    else:
+        packages += [f"cuda-version={environment.cuda}", *CUDA_PACKAGES]
     if environment.torch:
         packages.append(f"pytorch-cpu={environment.torch}")
-    stamp, wanted = prefix / "jitcu-packages.txt", " ".join([*packages, *PIP_PACKAGES])
+    stamp, wanted = prefix / "jitcu-packages.txt", " ".join([*packages, *wheels])
     if stamp.exists() and stamp.read_text() == wanted:
         return
     print(f"Making {prefix}", flush=True)
     action = "install" if (prefix / "conda-meta").exists() else "create"
     options = ["--quiet", "--yes", "--override-channels", "--channel", "conda-forge"]
     subprocess.run(["micromamba", action, *options, "--prefix", prefix, *packages], check=True)
-    pip_install(prefix, *PIP_PACKAGES)
+    pip_install(prefix, *wheels)
     stamp.write_text(wanted)
 
 
@@ -95,6 +100,8 @@ def activated(prefix: Path) -> dict[str, str]:
     """The variables of a shell that uses this environment, and no other CUDA toolkit."""
     others = ("CUDA_HOME", "CUDA_PATH", "CUDACXX", "PYTHONPATH", "VIRTUAL_ENV")
     variables = {name: value for name, value in os.environ.items() if name not in others}
+    for toolkit in prefix.glob("lib/python3.*/site-packages/nvidia/cu13"):
+        variables["CUDA_HOME"] = str(toolkit.resolve())  # else an nvcc on PATH would come first
     return variables | {"CONDA_PREFIX": str(prefix), "PATH": f"{prefix}/bin:{os.environ['PATH']}"}
 
 
@@ -118,7 +125,7 @@ def installed_versions(prefix: Path) -> list[str]:
     versions = {record["name"]: record["version"] for record in records}
     if "python-freethreading" in versions:
         versions["python"] += ", free-threaded"
-    return [versions.get(name, "none") for name in ("python", "pytorch", "cuda-version")]
+    return [versions.get(name, "none") for name in ("python", "pytorch")]
 
 
 if __name__ == "__main__":

@@ -21,6 +21,7 @@ from jitcu_cuda.device import driver, streams, timing
 from jitcu_cuda.elements import ELEMENT_TYPES
 from jitcu_cuda.kernels.launcher import CudaLauncher
 from jitcu_cuda.nvcc.flags import FLAG_VARIABLES
+from jitcu_cuda.recipes import nvcc_advice, nvrtc_advice
 from jitcu_cuda.targets import choose_targets, runs_on
 
 _DLPACK_CUDA, _DLPACK_MANAGED = 2, 13
@@ -116,8 +117,10 @@ def _check_compatible(binary: Binary) -> None:
         for capability in driver.devices().capabilities
     }
     if fits and supported[0] < toolkit[0]:
+        advice = nvrtc_advice() if "NVRTC" in binary.toolchain_version else nvcc_advice()
         raise BackendUnavailableError(
-            f"{cannot}: {versions}. Upgrade the driver, or build with a CUDA {supported[0]} toolkit."
+            f"{cannot}: {versions}. Upgrade the driver, or build with a CUDA {supported[0]} toolkit. "
+            + advice
         )
     if fits and binary.bundled and binary.targets and not any(fits.values()):
         raise BackendUnavailableError(

@@ -4,8 +4,8 @@ import dataclasses
 import re
 from collections.abc import Sequence
 
-from jitcu_core import Diagnostic, KernelResources, Report, demangle, read_compiler_log
-from jitcu_cuda.targets import capability_of
+from jitcu_core import Diagnostic, Job, KernelResources, Report, demangle, read_compiler_log
+from jitcu_cuda.targets import capability_of, is_listed_in_variable
 
 _RESOURCE_LINES = re.compile(
     r"^(?:(?:ptxas|nvlink) info +:(?!.*Performance Loss)| +\d+ bytes stack frame).*\n?", re.M
@@ -20,12 +20,11 @@ _LINKED = re.compile(
 _DEVICE_ERROR = re.compile(r"^(ptxas|nvlink) (?:.*; )?(?:error|fatal) +: (.*)", re.M)
 # Under -rdc, a static function's symbol gets a prefix that is unique to its file.
 _SYMBOL = re.compile(r"\b(?:__nv_static_\w+?_)?(_Z\w+)")
+_UNKNOWN_TARGET = re.compile(
+    r"(?:Unsupported gpu architecture '|invalid value for --gpu-architecture \(-arch="
+    r"|Value '(?=\w+' is not defined for option 'gpu-))(\w+)"
+)
 _FIXES = (
-    (
-        r"Unsupported gpu architecture '(.*)'",
-        "This nvcc does not know {0}. Use another toolkit (CUDA_HOME), or other arches: PTX for an "
-        'older GPU, as in "90+PTX", also runs on newer ones.',
-    ),
     (
         r"(?:not supported on|requires) \.target '?(sm_\w+)",
         "The code uses instructions that not every target has. Pass arches= with only those that "
@@ -121,13 +120,28 @@ def _resources(symbol: str, target: str, text: str) -> KernelResources:
     )
 
 
-def advise(log: str, toolchain_version: str, own_fixes: Sequence[tuple[str, str]] = ()) -> str:
+def advise(log: str, job: Job, own_fixes: Sequence[tuple[str, str]] = ()) -> str:
     if limit := re.search(r"unsupported (?:GNU|(?:\w+ )?clang) version! (.*?) ?[!.] ", log):
         return (
-            f"The host compiler does not suit this toolkit: {toolchain_version}, and {limit[1]}. "
+            f"The host compiler does not suit this toolkit: {job.probe.version}, and {limit[1]}. "
             "Install one that it supports, and name it in NVCC_CCBIN, as in NVCC_CCBIN=g++-12."
         )
+    if unknown := _UNKNOWN_TARGET.search(log):
+        return _unknown_target_advice(unknown[1], job)
     for pattern, fix in (*own_fixes, *_FIXES):
         if match := re.search(pattern, log):
             return fix.format(*match.groups())
     return ""
+
+
+def _unknown_target_advice(target: str, job: Job) -> str:
+    problem = f"{job.probe.version.partition(' on ')[0]} does not know {target}"
+    if is_listed_in_variable(job.targets):
+        return (
+            f"{problem}, which TORCH_CUDA_ARCH_LIST asks for. Take it out of that variable, unset "
+            'the variable, or pass arches=, such as arches="native" for this machine\'s GPUs.'
+        )
+    return (
+        f"{problem}. Use another toolkit (CUDA_HOME), or other arches: PTX for an older GPU, as in "
+        '"90+PTX", also runs on newer ones. CUDA 13 dropped the GPUs before sm_75.'
+    )

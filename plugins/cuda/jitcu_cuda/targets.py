@@ -1,5 +1,6 @@
 """GPU targets, written `sm_90a` for machine code and `compute_90` for PTX."""
 
+import contextlib
 import os
 import re
 from collections.abc import Iterable, Sequence
@@ -10,12 +11,20 @@ from jitcu_cuda.device import driver
 _SPELLING = re.compile(r"(sm_?|compute_)?(\d{1,2})\.?(\d)([af]?)(\+ptx)?", re.ASCII)
 # The names that TORCH_CUDA_ARCH_LIST also allows.
 _FAMILIES = {
+    "kepler": "3.5+PTX",
+    "kepler+tesla": "3.7",
+    "maxwell": "5.0 5.2+PTX",
+    "maxwell+tegra": "5.3",
+    "pascal": "6.0 6.1+PTX",
     "volta": "7.0+PTX",
+    "volta+tegra": "7.2",
     "turing": "7.5+PTX",
     "ampere": "8.0 8.6+PTX",
+    "ampere+tegra": "8.7",
     "ada": "8.9+PTX",
     "hopper": "9.0+PTX",
-    "blackwell": "10.0 12.0+PTX",
+    "blackwell": "10.0 12.0+PTX",  # these also run on 10.3 and 12.1, which CUDA 12.8 lacks
+    "blackwell+tegra": "11.0",
 }
 _OWN_TARGET_FLAG = re.compile(r"(-arch|--gpu-architecture|-gencode|--generate-code)(=|$)")
 
@@ -31,8 +40,18 @@ def choose_targets(arches: object, flags: Sequence[str]) -> tuple[str, ...]:
         return ()
     if arches == "auto":
         return _detected(required=False)
-    listed = parse_targets(os.environ.get("TORCH_CUDA_ARCH_LIST"), "TORCH_CUDA_ARCH_LIST")
-    return listed or _detected(required=True)
+    return _listed() or _detected(required=True)
+
+
+def _listed() -> tuple[str, ...]:
+    return parse_targets(os.environ.get("TORCH_CUDA_ARCH_LIST"), "TORCH_CUDA_ARCH_LIST")
+
+
+def is_listed_in_variable(targets: Sequence[str]) -> bool:
+    """Whether these are the targets that TORCH_CUDA_ARCH_LIST asks for."""
+    with contextlib.suppress(ValueError, BackendUnavailableError):  # then they came from arches=
+        return bool(targets) and tuple(targets) == _listed()
+    return False
 
 
 def parse_targets(arches: object, origin: str) -> tuple[str, ...]:
@@ -43,8 +62,10 @@ def parse_targets(arches: object, origin: str) -> tuple[str, ...]:
     for word in re.findall(r"[^\s,;]+", " ".join(map(str, items)).lower()):
         if word == "native":
             targets += _detected(required=True)
-        elif word in _FAMILIES:
-            targets += parse_targets(_FAMILIES[word], origin)
+        elif (family := word.removesuffix("+ptx")) in _FAMILIES:
+            targets += parse_targets(_FAMILIES[family], origin)
+            if family != word:
+                targets.append(ptx_target(targets[-1]))
         elif (match := _SPELLING.fullmatch(word)) and int(match[2]) >= 3:
             version = f"{int(match[2])}{match[3]}{match[4]}"
             if match[1] != "compute_":

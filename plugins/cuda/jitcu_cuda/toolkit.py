@@ -10,6 +10,7 @@ from jitcu_core import find_folders, find_programs, package_folders
 WHEELS = "NVIDIA's wheels"
 _DEFAULT_ROOTS = ("/usr/local/cuda", "/opt/cuda")
 _OTHER_ROOTS = (("/usr/local", "cuda-*"), ("/usr/lib", "cuda"))
+_NVCC_PATH = re.compile(rb"""(?<=[\s"'=])/[\w./+-]+/nvcc\b""")
 
 
 def cuda_roots() -> Iterator[tuple[str, str]]:
@@ -24,8 +25,9 @@ def cuda_roots() -> Iterator[tuple[str, str]]:
     for root in _DEFAULT_ROOTS:
         yield "usual folder", root
     # This comes late, since the nvcc on PATH is often older than the libraries that torch brings.
-    if nvccs := find_programs(os.environ.get("CUDACXX") or "nvcc"):
-        yield "nvcc's toolkit", _root_of(nvccs[0])
+    for nvcc in find_programs(os.environ.get("CUDACXX") or "nvcc"):  # the first may be ccache
+        for program in (*_started_by(nvcc), nvcc):
+            yield "nvcc's toolkit", _root_of(program)
     for parent, pattern in _OTHER_ROOTS:
         for root in find_folders(parent, pattern):
             yield "usual folder", root
@@ -54,6 +56,16 @@ def _tool_paths(name: str, nvcc: str | None) -> Iterator[str]:
         yield f"{root}/bin/{name}"
     for _, root in cuda_roots():
         yield f"{root}/bin/{name}"
+
+
+def _started_by(wrapper: str) -> list[str]:
+    """The nvcc programs that a wrapper script names by their full paths."""
+    try:
+        with open(wrapper, "rb", buffering=0) as file:
+            text = file.read(4096)
+    except OSError:
+        return []
+    return list(map(os.fsdecode, _NVCC_PATH.findall(text))) if text.startswith(b"#!") else []
 
 
 def _root_of(program: str) -> str:

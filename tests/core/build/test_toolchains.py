@@ -114,6 +114,64 @@ def test_the_order_in_which_nvrtc_is_sought(tmp_path, monkeypatch):
 
 
 @pytest.mark.usefixtures("no_toolkit")
+def test_nvrtc_is_found_behind_a_wrapper_of_nvcc(tmp_path, monkeypatch):
+    root = install(tmp_path / "sdk", "bin/nvcc", "lib64/libnvrtc.so.12")
+    write_script(tmp_path / "wrappers/nvcc", f'export A=1\nexec ccache "{root}/bin/nvcc" "$@"')
+    monkeypatch.setenv("PATH", str(tmp_path / "wrappers"))
+    assert find_nvrtc().command == (f"{root}/lib64/libnvrtc.so.12",)
+
+
+WITH_WHEELS = """
+import sys, jitcu
+from jitcu_cuda import toolkit
+from jitcu_cuda.nvcc.find import find_nvcc
+from jitcu_cuda.nvrtc.find import find_nvrtc
+toolkit._DEFAULT_ROOTS = toolkit._OTHER_ROOTS = ()  # no setting can hide /usr/local/cuda
+sys.path, sys.prefix = [sys.argv[1]], sys.argv[1] + "/prefix"
+for find in (find_nvrtc, lambda: find_nvcc("/bin/sh")):
+    try:
+        print(find().command[0])
+    except jitcu.ToolchainNotFoundError as error:
+        print(str(error).splitlines()[-1])
+"""
+
+
+def found_with_wheels(site, driver_env):
+    """The NVRTC and the nvcc that a process finds, or its advice on each."""
+    unset = dict.fromkeys(["CUDACXX", "CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"])
+    return run_python(WITH_WHEELS, site, env=driver_env | unset | {"PATH": "/nowhere"}).split("\n")
+
+
+def test_the_driver_decides_between_cuda_12_and_13(tmp_path, mock_driver):
+    new = ["nvidia/cu13/lib/libnvrtc.so.13", "nvidia/cu13/bin/nvcc"]
+    old = ["nvidia/cuda_nvrtc/lib/libnvrtc.so.12", "prefix/bin/nvcc"]
+    install(tmp_path, *new)
+    nvrtc, nvcc = found_with_wheels(tmp_path, mock_driver(12, 4))
+    assert "pip install nvidia-cuda-nvrtc-cu12~=" in nvrtc and "conda install" in nvcc
+    install(tmp_path, *old)
+    for major, expected in [(12, old), (13, new)]:
+        found = found_with_wheels(tmp_path, mock_driver(major, 4))
+        assert found == [f"{tmp_path}/{path}" for path in expected]
+
+
+@pytest.mark.parametrize(
+    ("major", "torchs_wheel", "for_nvrtc", "for_nvcc"),
+    [
+        (12, "runtime_cu12-12.6.77", "nvidia-cuda-cccl-cu12~=12.6.0", "cuda-version=12.6"),
+        (13, "runtime_cu12-12.6.77", "nvidia-cuda-cccl-cu12~=12.6.0", "nvidia-nvvm~=13.0.0"),
+        (13, "runtime-13.2.51", "nvidia-cuda-nvrtc~=13.2.0", "nvidia-cuda-crt~=13.2.0"),
+    ],
+)
+def test_the_recipes_fit_the_driver_and_torch(
+    tmp_path, mock_driver, major, torchs_wheel, for_nvrtc, for_nvcc
+):
+    for folder in ("nvidia", f"nvidia_cuda_{torchs_wheel}.dist-info"):
+        (tmp_path / folder).mkdir()
+    nvrtc, nvcc = found_with_wheels(tmp_path, mock_driver(major, 8))
+    assert for_nvrtc in nvrtc and for_nvcc in nvcc
+
+
+@pytest.mark.usefixtures("no_toolkit")
 def test_a_toolkit_of_the_same_release_completes_nvrtcs_headers(tmp_path, monkeypatch):
     wheel = install(tmp_path / "site/nvidia/cu13", "lib/libnvrtc.so.13", "include/nvrtc.h")
     install(tmp_path / "usual/cuda", "lib64/libcudart.so.12", "include/cuda.h")
@@ -232,6 +290,8 @@ def test_nvccs_flag_variables_reach_the_build_and_the_key(monkeypatch):
         ("8.0;9.0a 8.0", "sm_80 sm_90a"),
         (["10.0", 80], "sm_100 sm_80"),
         ("Hopper", "compute_90 sm_90"),
+        ("Pascal", "compute_61 sm_60 sm_61"),
+        ("Blackwell+Tegra;Ampere+Tegra+PTX", "compute_87 sm_110 sm_87"),
     ],
 )
 def test_target_spellings(spelling, targets):

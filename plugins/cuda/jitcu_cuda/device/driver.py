@@ -1,6 +1,6 @@
 """Calls the NVIDIA driver through ctypes.
 
-`library` and `version` do not start the driver, so a process that has used only them may still fork.
+`library`, `version` and `supports` do not start the driver, so after them a process may still fork.
 `devices` starts it. Only `on_device` creates a context: the primary one, which torch and CuPy use.
 """
 
@@ -37,6 +37,12 @@ def version() -> tuple[int, int] | None:
     if found is None or found.cuDriverGetVersion(ctypes.byref(number)) or not number.value:
         return None
     return number.value // 1000, number.value % 1000 // 10
+
+
+def supports(major: int) -> bool:
+    """Whether code from that major release of CUDA can run. Without a driver, any release will do."""
+    supported = version()
+    return supported is None or supported[0] >= major
 
 
 @functools.cache

@@ -1,6 +1,5 @@
 """Finds nvcc and its host compiler, and asks nvcc where the rest of its own toolkit is."""
 
-import glob
 import os
 import re
 
@@ -13,7 +12,8 @@ from jitcu_core import (
     program_identity,
     run_probe,
 )
-from jitcu_cuda import toolkit
+from jitcu_cuda import recipes, toolkit
+from jitcu_cuda.device import driver
 from jitcu_cuda.nvcc.flags import FLAG_VARIABLES, check_path
 
 # nvcc would read the variables itself, past the checks that they get here.
@@ -43,29 +43,39 @@ def _search() -> tuple[str, list[str]]:
     if found := find_programs("nvcc"):
         return "PATH", found
     tried = [*(f"{variable} (unset)" for variable in _SETTINGS), "PATH (no nvcc)"]
+    too_new = []
     for origin, root in toolkit.cuda_roots():
         found = find_programs(f"{root}/bin/nvcc")
-        if found and origin == toolkit.WHEELS:
-            # cuTile's compiler brings a later nvcc, which fails on the headers that are already there.
-            nvcc, headers = _wheel_release(root, "nvcc"), _wheel_release(root, "crt")
-            if nvcc and headers and nvcc != headers:
-                tried.append(f"{origin} (nvcc is {nvcc} and nvidia-cuda-crt {headers})")
-                continue
-        if found:
+        if not found:
+            tried.append(f"{origin} (no {root}/bin/nvcc)")
+        elif origin == toolkit.WHEELS and (mixture := _mixed_wheels(root)):
+            tried.append(f"{origin} ({mixture})")
+        elif (major := _major_release(root)) and not driver.supports(major):
+            tried.append(f"{origin} (CUDA {major} in {root} is too new for the driver)")
+            too_new.append((origin, found))
+        else:
             return origin, found
-        tried.append(f"{origin} (no {root}/bin/nvcc)")
+    if too_new and not driver.devices().names:  # it can still build for another machine
+        return too_new[0]
     raise ToolchainNotFoundError(
-        f"nvcc was not found.\nTried: {'; '.join(tried)}.\n"
-        'Install the CUDA toolkit or `pip install "cuda-toolkit[nvcc,cccl]"`, or set CUDA_HOME to '
-        "the folder that holds bin/nvcc."
+        f"nvcc was not found.\nTried: {'; '.join(tried)}.\n{recipes.nvcc_advice()} Or set CUDA_HOME "
+        "to the folder that holds bin/nvcc."
     )
 
 
-def _wheel_release(root: str, package: str) -> str:
-    """The major and minor release of an installed wheel, such as "13.0", or an empty string."""
-    site = glob.escape(os.path.dirname(os.path.dirname(root)))
-    found = glob.glob(f"{site}/nvidia_cuda_{package}-*.dist-info")
-    return ".".join(found[0].rsplit("-", 2)[1].split(".")[:2]) if found else ""
+def _mixed_wheels(root: str) -> str:
+    """cuTile's compiler brings a later nvcc, which fails on the headers that are already there."""
+    site = os.path.dirname(os.path.dirname(root))
+    nvcc, headers = (recipes.wheel_release(site, name) for name in ("cuda-nvcc", "cuda-crt"))
+    is_mixed = nvcc and headers and nvcc != headers
+    return f"nvcc is {nvcc} and nvidia-cuda-crt {headers}" if is_mixed else ""
+
+
+def _major_release(root: str) -> int | None:
+    """The release in the name of a folder such as nvidia/cu13 or /usr/local/cuda-13.0."""
+    name = os.path.basename(os.path.realpath(root))
+    match = re.fullmatch(r"(?:cu|cuda-)(\d\d)(?:\.\d+)*", name)
+    return int(match[1]) if match else None
 
 
 def _find_host(flag: str | None) -> list[str]:

@@ -112,7 +112,7 @@ class NvccToolchain(Toolchain):
         return compiler_log.read_nvcc_log(text)
 
     def advise(self, job: Job, log: str) -> str:
-        return compiler_log.advise(log, job.probe.version)
+        return compiler_log.advise(log, job)
 
     def dump(self, kind: str, library: Path) -> str:
         if kind != "sass" or kernel_file.is_kernel_file(library):

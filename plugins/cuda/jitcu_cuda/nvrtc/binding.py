@@ -1,12 +1,14 @@
 """Calls NVRTC through ctypes. workers.py runs this file as a script, so it imports nothing of ours."""
 
+import contextlib
 import ctypes
+import locale
 import marshal
 import os
 import re
 import select
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 TAKEN = b"+"  # a worker's first answer to a request
@@ -32,17 +34,25 @@ class Nvrtc:
         # NVRTC asks for it by name alone, and a wheel's folder is on no search path.
         ctypes.CDLL(self.files[-1])
 
-    def compile(self, text: bytes, name: str, flags: Sequence[str], kernels: int) -> Output:
+    def compile(
+        self,
+        text: bytes,
+        name: str,
+        flags: Sequence[str],
+        kernels: int,
+        headers: Mapping[str, bytes],
+    ) -> Output:
+        """`headers` take the place of files, by the name in the #include."""
         library, program = self._library, ctypes.c_void_p()
-        file = os.fsencode(name)
-        if library.nvrtcCreateProgram(ctypes.byref(program), text, file, 0, None, None):
+        in_memory = (len(headers), _c_strings(headers.values()), _c_strings(headers))
+        if library.nvrtcCreateProgram(ctypes.byref(program), text, os.fsencode(name), *in_memory):
             raise MemoryError("NVRTC could not create a program.")
         try:
             names = [b"jitcu_kernel_%d::address_()" % index for index in range(kernels)]
             for expression in names:
                 library.nvrtcAddNameExpression(program, expression)
-            words = (ctypes.c_char_p * len(flags))(*map(os.fsencode, flags))
-            status = library.nvrtcCompileProgram(program, len(flags), words)
+            with _locale_kept():
+                status = library.nvrtcCompileProgram(program, len(flags), _c_strings(flags))
             log = os.fsdecode(self._result(program, "ProgramLog").rstrip(b"\0"))
             log = re.sub(r"^ptxas +\. ", "", log, flags=re.M)  # as ptxas itself prints it
             if status:
@@ -64,6 +74,23 @@ class Nvrtc:
         if size.value:
             getattr(self._library, f"nvrtcGet{kind}")(program, buffer)
         return buffer.raw
+
+
+@contextlib.contextmanager
+def _locale_kept() -> Iterator[None]:
+    """Early releases of NVRTC 12 leave the thread, or the whole process, in the C locale."""
+    uselocale = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(("uselocale", ctypes.pythonapi))
+    of_thread, of_process = uselocale(None), locale.setlocale(locale.LC_ALL)
+    try:
+        yield
+    finally:
+        uselocale(of_thread)
+        if locale.setlocale(locale.LC_ALL) != of_process:
+            locale.setlocale(locale.LC_ALL, of_process)
+
+
+def _c_strings(strings: Collection[str | bytes]) -> "ctypes.Array[ctypes.c_char_p]":
+    return (ctypes.c_char_p * len(strings))(*map(os.fsencode, strings))
 
 
 def _serve(path: str) -> None:

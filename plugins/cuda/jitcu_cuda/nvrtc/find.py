@@ -8,10 +8,10 @@ import os
 from collections.abc import Iterator, Sequence
 
 from jitcu_core import Compiler, ToolchainNotFoundError, find_folders
-from jitcu_cuda import toolkit
+from jitcu_cuda import recipes, toolkit
+from jitcu_cuda.device import driver
 from jitcu_cuda.nvrtc.binding import Nvrtc
 
-INSTALL_HINT = '`pip install "cuda-toolkit[nvrtc,cudart,crt,cccl]"`'
 _LIBRARY_FOLDERS = ("lib64", "lib", f"lib/{os.uname().machine}-linux-gnu")
 _HEADER_FOLDERS = ("include", "targets/*/include")
 _CUDA_12_HEADER_FOLDERS = ("cuda_runtime/include", "cuda_cccl/include", "cuda_nvcc/include")
@@ -20,18 +20,29 @@ _CUDA_12_HEADER_FOLDERS = ("cuda_runtime/include", "cuda_cccl/include", "cuda_nv
 def find_nvrtc() -> Compiler:
     """The result's `identity` lists the folders of CUDA's headers.
 
-    A toolkit may lack NVRTC, so the search goes on past a CUDA_HOME that has none.
+    The search goes on past a CUDA_HOME that has no NVRTC, or one that is too new for the driver.
     """
     roots = list(toolkit.cuda_roots())
+
+    def compiler(origin: str, root: str, library: str) -> Compiler:
+        others = [other for _, other in roots if other != root]
+        return Compiler((library,), origin, identity=_headers(root, library[-2:], others))
+
+    tried, too_new = [], []
     for origin, root in roots:
-        if found := _libraries(root):
-            library = max(found)
-            others = [other for _, other in roots if other != root]
-            return Compiler((library,), origin, identity=_headers(root, library[-2:], others))
-    tried = "; ".join(f"{origin} (none in {root})" for origin, root in roots)
+        libraries = sorted(_libraries(root), reverse=True)
+        for library in libraries:
+            if driver.supports(int(library[-2:])):
+                return compiler(origin, root, library)
+            tried.append(f"{origin} ({library} is too new for the driver)")
+            too_new.append((origin, root, library))
+        if not libraries:
+            tried.append(f"{origin} (none in {root})")
+    if too_new and not driver.devices().names:  # it can still build for another machine
+        return compiler(*too_new[0])
     raise ToolchainNotFoundError(
-        f"NVRTC was not found.\nTried: {tried}.\nInstall it with {INSTALL_HINT}, set CUDA_HOME to a "
-        'toolkit that has it, or pass toolchain="nvcc".'
+        f"NVRTC was not found.\nTried: {'; '.join(tried)}.\n{recipes.nvrtc_advice()} Or set "
+        'CUDA_HOME to a toolkit that has it, or pass toolchain="nvcc".'
     )
 
 
@@ -73,5 +84,5 @@ def load_nvrtc(path: str) -> Nvrtc:
         return Nvrtc(path)
     except OSError as error:
         raise ToolchainNotFoundError(
-            f"NVRTC does not load: {error}. Reinstall it with {INSTALL_HINT}."
+            f"NVRTC does not load: {error}. {recipes.nvrtc_advice()}"
         ) from error

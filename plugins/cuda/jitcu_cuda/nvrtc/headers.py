@@ -14,9 +14,10 @@ from typing import NamedTuple, TypeVar
 
 from jitcu_cuda.kernels.kernel_file import ENTRY_CODE, count_kernels
 from jitcu_cuda.nvrtc.binding import Nvrtc, Output
+from jitcu_cuda.nvrtc.copies import MARK, Copies, plain_text
 from jitcu_cuda.nvrtc.workers import claim_this_process, compile_in_worker
 
-_ENTERED = re.compile(rb'\nL \d+ "(.*)" 1(?=\n)')
+_ENTERED = re.compile(rb'\nL \d+ "(.*)" 1(?=\n(N%s)?)' % MARK)
 _SOURCE_LINE = re.compile(rb'^#include "(.*)"$', re.M)
 _LEADING = re.compile(
     rb"\s+|//[^\n\\]*\n|/\*.*?\*/"
@@ -25,6 +26,11 @@ _LEADING = re.compile(
     re.S,
 )
 _PLUGIN = f"{Path(__file__).parents[1]}/"
+_NO_COPY = (
+    "NVRTC misreads a byte-order mark, a lone carriage return or a space after a line's last "
+    "backslash, and jitcu cannot correct this file because another header has the same name. "
+    'Save it as plain UTF-8 with LF line ends, or pass toolchain="nvcc".'
+)
 _MAX_PRECOMPILED, _MAX_SEEN = 4, 256
 
 
@@ -84,15 +90,25 @@ def _compile(
     text = unit.read_bytes()
     source, prefix, rest = _split(text, folders)
     key = (nvrtc, prefix, tuple(flags))
+    copies = Copies(folders.searched)
+    copies.add([source])
 
     def run(code: bytes, *more: str) -> tuple[Output, list[str] | None]:
         listing = unit.with_suffix(".lst")
-        listing.unlink(missing_ok=True)
         # The front end's raw listing marks each file that it enters. NVRTC has no -MD.
         words = [*flags, *more, f"-Xcudafe=--list={listing}"]
-        request = (code, str(unit), words, count_kernels(text))
-        output = nvrtc.compile(*request) if here else compile_in_worker(nvrtc, *request)
-        entered = _files_read(listing)
+        in_memory = copies.headers([source])
+        while True:  # only a compile shows which headers there are, and so which need a copy
+            listing.unlink(missing_ok=True)
+            request = (code, str(unit), words, count_kernels(text), in_memory)
+            output = nvrtc.compile(*request) if here else compile_in_worker(nvrtc, *request)
+            entered, from_disk = _files_read(listing)
+            misread = copies.add(path for path in from_disk if not folders.owns(path))
+            used, in_memory = in_memory, copies.headers(entered)
+            if in_memory == used:
+                break
+        if misread:
+            output = Output(False, f"{misread[0]}(1): error: {_NO_COPY}\n")
         return output, entered if source in entered else None
 
     def run_with_pch(flag: str) -> tuple[Output, list[str] | None]:
@@ -134,7 +150,7 @@ def _split(unit: bytes, folders: Folders) -> tuple[str, bytes, bytes]:
     line = _SOURCE_LINE.search(unit)
     assert line, "a unit includes its sources"
     path, head = os.fsdecode(line[1]), unit[: line.start()]
-    source, position, includes = Path(path).read_bytes(), 0, []
+    source, position, includes = plain_text(Path(path).read_bytes()), 0, []
     while match := _LEADING.match(source, position):
         if match[2] and not folders.owns_name(match[2].decode()):
             break
@@ -145,14 +161,22 @@ def _split(unit: bytes, folders: Folders) -> tuple[str, bytes, bytes]:
     return path, prefix, unit[line.start() :]
 
 
-def _files_read(listing: Path) -> list[str]:
+def _files_read(listing: Path) -> tuple[list[str], list[str]]:
+    """Returns the files that went into a compile, and those of them for which no copy stood in."""
     try:
-        names = dict.fromkeys(_ENTERED.findall(listing.read_bytes()))
+        entries = dict.fromkeys(_ENTERED.findall(listing.read_bytes()))
     except OSError:
-        return []
-    # Names without a folder are NVRTC's built-in headers. Bytes beyond ASCII come as octal escapes.
-    plain = (re.sub(rb"\\([0-7]{3})", lambda m: bytes([int(m[1], 8)]), name) for name in names)
-    return [os.fsdecode(name) for name in plain if not name.startswith(b"__nv_")]
+        return [], []
+    entered, from_disk = [], []
+    for escaped, is_copy in entries:
+        # Bytes beyond ASCII come as octal escapes.
+        name = os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda m: bytes([int(m[1], 8)]), escaped))
+        is_built_in, is_short_name = name.startswith("__nv_"), is_copy and not os.path.isabs(name)
+        if not is_built_in and not is_short_name:
+            entered.append(name)
+            if not is_copy:
+                from_disk.append(name)
+    return entered, from_disk
 
 
 def _watched(headers: Sequence[str], folders: Sequence[str]) -> set[str]:

@@ -1,25 +1,27 @@
 """Builds kernels with NVRTC, the compiler that runs as a library inside this process."""
 
-import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from jitcu_core import Compiler, Job, Plan, Probe, Report, Step, Toolchain
-from jitcu_cuda import compiler_log
+from jitcu_cuda import compiler_log, recipes
 from jitcu_cuda.kernels import kernel_file
 from jitcu_cuda.nvrtc.binding import Output
-from jitcu_cuda.nvrtc.find import INSTALL_HINT, find_nvrtc, load_nvrtc
+from jitcu_cuda.nvrtc.find import find_nvrtc, load_nvrtc
+from jitcu_cuda.nvrtc.flags import translate
 from jitcu_cuda.nvrtc.headers import Folders, compile_tracked
 from jitcu_cuda.nvrtc.workers import WorkerKilledError
 from jitcu_cuda.options import OPTIONS, device_flags, kept_files
 
-_INCLUDE_FLAG = re.compile(r"(?:-I|--include-path|-isystem|-idirafter)=?(.*)", re.S)
+_NO_CUDA_HEADER = (
+    r'cannot open source file "(?:cuda|crt/|nv/|cooperative_groups|mma\.h|cub/|thrust/)'
+)
 _FIXES = (
     (
-        r'cannot open source file "(?:cuda|crt/|nv/|cooperative_groups|mma\.h|cub/|thrust/)',
-        f"Install CUDA's headers with {INSTALL_HINT}.",
+        r"nvrtc: error: unrecognized option (\S+)",
+        'NVRTC does not take {0}. Remove it from extra_cuda_cflags, or pass toolchain="nvcc".',
     ),
     (
         r'cannot open source file "(?:[a-z_]+|(?:std\w+|math|assert|string|float|limits)\.h)"',
@@ -30,10 +32,6 @@ _FIXES = (
         r'"cuda(?:GridDependencySynchronize|TriggerProgrammaticLaunchCompletion)" is undefined',
         'NVRTC lacks that function. Write asm volatile("griddepcontrol.wait;" ::: "memory"), or '
         "griddepcontrol.launch_dependents for the trigger.",
-    ),
-    (
-        r"invalid value for --gpu-architecture",
-        "This NVRTC does not know that target. Install another release, or use other arches.",
     ),
     (
         r"kernel launch from __device__|device-side kernel launch",
@@ -86,7 +84,9 @@ class NvrtcToolchain(Toolchain):
         return compiler_log.read_nvcc_log(text)
 
     def advise(self, job: Job, log: str) -> str:
-        return compiler_log.advise(log, job.probe.version, _FIXES)
+        if re.search(_NO_CUDA_HEADER, log):
+            return recipes.nvrtc_advice()
+        return compiler_log.advise(log, job, _FIXES)
 
     def dump(self, kind: str, library: Path) -> str:
         return kernel_file.dump(kind, library)
@@ -94,17 +94,10 @@ class NvrtcToolchain(Toolchain):
 
 def _flags(job: Job) -> tuple[list[str], list[str]]:
     """Returns all flags but the target's, and the folders in which NVRTC will look for headers."""
-    options, given, folders = job.options, [], list(job.include_paths)
+    options = job.options
     libraries = [flag for flag in job.cflags if re.match(r"-[DUI].|-i(system|dirafter).", flag)]
-    words = iter([*job.settings["extra_cuda_cflags"], *libraries])
-    for word in words:
-        if match := _INCLUDE_FLAG.fullmatch(word):
-            folders.append(os.path.abspath(match[1] or next(words, "")))
-        elif word in ("-D", "-U"):
-            given.append(word + next(words, ""))
-        else:
-            given.append(word)
-    folders += _own_folders(job)
+    given, given_folders = translate([*job.settings["extra_cuda_cflags"], *libraries])
+    folders = [*job.include_paths, *given_folders, *_own_folders(job)]
 
     # NVRTC has no --expt-relaxed-constexpr; with this, a plain constexpr function works as in nvcc.
     flags = ["-default-device", *device_flags(job, options.debug)]
@@ -133,5 +126,6 @@ def _compile(job: Job, flags: list[str], folders: list[str]) -> tuple[Output, li
         if output.ok:
             _not_minimal.add(job.name)
     if not output.ok:
-        raise RuntimeError(output.log)
+        # NVRTC does not say which target it refuses.
+        raise RuntimeError(output.log.replace("architecture (-arch)", f"architecture ({flags[0]})"))
     return output, headers

@@ -81,12 +81,17 @@ def claim_this_process() -> Iterator[bool]:
 
 
 def compile_in_worker(
-    nvrtc: Nvrtc, text: bytes, name: str, flags: Sequence[str], kernels: int
+    nvrtc: Nvrtc,
+    text: bytes,
+    name: str,
+    flags: Sequence[str],
+    kernels: int,
+    headers: dict[str, bytes],
 ) -> Output:
     """Uses an idle worker or starts one. The core's job limit bounds how many there are."""
     idle = _idle.setdefault(nvrtc, [])
     with contextlib.suppress(OSError):  # such as a Python that cannot be started again
-        request = marshal.dumps((os.getcwd(), text, name, list(flags), kernels))
+        request = marshal.dumps((os.getcwd(), text, name, list(flags), kernels, headers))
         is_new = False
         while not is_new:  # an idle worker may have ended, but a new one gets no second try
             try:
@@ -96,7 +101,7 @@ def compile_in_worker(
             if output := worker.compile(request):
                 idle.append(worker)
                 return output
-    return nvrtc.compile(text, name, flags, kernels)
+    return nvrtc.compile(text, name, flags, kernels, headers)
 
 
 def _in_child() -> None:
