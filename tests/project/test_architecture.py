@@ -41,7 +41,7 @@ ORDERS = {
     "jitcu_core": [["errors", "_native"], *([layer] for layer in CORE_LAYERS)],
     "jitcu_cuda": [
         ["device", "_launch"],
-        ["targets", "elements", "compiler_log", "options", "toolkit"],
+        ["targets", "elements", "compiler_log", "options", "toolkit", "recipes"],
         ["kernels"],
         ["nvcc"],
         ["nvrtc"],

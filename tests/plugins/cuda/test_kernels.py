@@ -69,9 +69,9 @@ def compiles(monkeypatch):
     """The flags of each run of NVRTC, from a process that has precompiled nothing."""
     runs, real = [], Nvrtc.compile
 
-    def compile_(self, text, name, flags, count):
+    def compile_(self, text, name, flags, *rest):
         runs.append(" ".join(flags))
-        return real(self, text, name, flags, count)
+        return real(self, text, name, flags, *rest)
 
     monkeypatch.setattr(Nvrtc, "compile", compile_)
     monkeypatch.setattr(headers, "_precompiled", {})
@@ -138,7 +138,13 @@ def test_a_compile_error_points_at_the_source(toolchain):
         (VARIED, [3], {}, TypeError, "must hold strings"),
         ("__global__ void k() {", None, {}, jitcu.CompilationError, 'expected a "}"'),
         ("#include <vector>", None, {}, jitcu.CompilationError, "Fix: NVRTC has no standard"),
-        (STORE, None, {"arches": "35"}, jitcu.CompilationError, "Fix: This NVRTC"),
+        (
+            STORE,
+            None,
+            {"arches": "35"},
+            jitcu.CompilationError,
+            "Fix: NVRTC .* does not know sm_35",
+        ),
         (STORE, None, {"extra_cuda_cflags": ["-rdc=true"]}, ValueError, "device link"),
         (STORE, None, {"extra_cflags": ["-O1"]}, TypeError, "argument of load_ops"),
         (
@@ -307,8 +313,8 @@ def test_a_header_beside_the_file_and_several_sources(tmp_path):
 def test_a_build_whose_headers_are_unknown_is_not_cached(monkeypatch):
     compile_ = Nvrtc.compile
 
-    def without_listing(self, text, name, flags, count):
-        return compile_(self, text, name, [flag for flag in flags if "--list=" not in flag], count)
+    def without_listing(self, text, name, flags, *rest):
+        return compile_(self, text, name, [flag for flag in flags if "--list=" not in flag], *rest)
 
     monkeypatch.setattr(Nvrtc, "compile", without_listing)
     assert [cached(kernels(STORE, defines={"VALUE": 41})) for _ in range(2)] == [False, False]
