@@ -72,7 +72,7 @@ def compare(
         contestants: The functions by name, such as `{"mine": lib.add, "torch": add}`.
         reference: A function or a contestant's name. Each contestant must first give its results.
         rtol: The relative tolerance of that check. The default is that of `torch.testing`.
-        atol: The absolute tolerance. Give both tolerances or neither.
+        atol: The absolute tolerance, whose default shrinks for small results. Give both or neither.
         sizes: The sizes of a sweep. `args` is then a function of a size, as `flops` and `bytes` may
             be, and the keys of the results are `(name, size)`.
         plot: Where to save a picture of the sweep. It needs matplotlib.

@@ -5,7 +5,9 @@ from typing import Any
 
 import torch
 
+from jitcu._measuring.arguments import copy_result
 from jitcu._measuring.checks import check_amount, check_callable
+from jitcu._measuring.closeness import difference_at_scale, tensors_in
 from jitcu._measuring.contest import Contest
 from jitcu._measuring.devices import find_place
 from jitcu._measuring.measurement import Measurement
@@ -42,9 +44,11 @@ def benchmark(
     backend, outputs = find_place(None).backend, []
     backend.synchronize()
     samples: tuple[float, ...] = (1e3 * backend.time_call(lambda: outputs.append(fn())),)
-    if verify and fn_ref:
-        verify_fn = verify_fn or _assert_finite_and_close
+    if verify and fn_ref and verify_fn:
         verify_fn(outputs[0], fn_ref())
+    elif verify and fn_ref:
+        # The copy comes first, since fn_ref may write to the same buffer.
+        _assert_finite_and_close(copy_result(outputs[0]), copy_result(fn_ref()))
     outputs.clear()
     if not once:
         contest = Contest({"": fn}, backend.name, cold=False, graph=True, seconds=0.1)
@@ -68,3 +72,6 @@ def _assert_finite_and_close(output: Any, expected: Any) -> None:
     torch.testing.assert_close(output, expected)
     if isinstance(output, torch.Tensor) and not output.isfinite().all():
         raise AssertionError("The result and its reference hold infinities.")
+    for got, wanted in zip(tensors_in(output), tensors_in(expected), strict=False):
+        if why := difference_at_scale(got, wanted, is_default=True):
+            raise AssertionError(f"The result differs from the reference's. {why}")

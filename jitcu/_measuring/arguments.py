@@ -5,18 +5,27 @@ They are reset in place, which preserves aliases, alignment and any address that
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import functools
+from collections.abc import Iterable, Iterator, Mapping
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy
 import torch
 
+from jitcu._measuring.closeness import (
+    assert_close,
+    difference_at_scale,
+    is_rounding_error,
+    tensors_in,
+)
 from jitcu._measuring.devices import Place, find_place
 from jitcu._measuring.stopwatch import Work
 from jitcu_core._interface import dtype_name
 
 _INTEGER_OF_SIZE = {2: torch.int16, 4: torch.int32, 8: torch.int64}
+_SCRUBBED_BLOCKS = 4
+_RESULT = "The result"
 
 
 def is_array(value: object) -> bool:
@@ -64,6 +73,7 @@ class _SavedArray(NamedTuple):
     memory: Any  # the array's own memory, as _bits_of views it
     dtype: Any
     saved: Any
+    source: Any  # the array as it was passed
 
     def reset(self) -> None:
         self.memory.copy_(self.saved)
@@ -81,9 +91,11 @@ class _SavedArray(NamedTuple):
 class Expected(NamedTuple):
     """What the reference left in each array, and what it returned."""
 
+    reference: Work
     memories: list[Any]
     returned: object
-    outputs: list[_SavedArray]  # the float arrays that it overwrites whole
+    spoilers: list[Work]  # these put wrong values in the outputs, which the reference overwrites
+    held: list[_SavedArray]  # outputs that are no arguments, such as a buffer in a closure
     only_returns: bool  # it returns its result, and writes to no argument
 
 
@@ -97,8 +109,7 @@ class Arguments:
         place.backend.synchronize()
         for name, array in self._given:
             if not isinstance(array, numpy.ndarray) or array.flags.writeable:
-                memory, dtype = _bits_of(array, name)
-                self._arrays.append(_SavedArray(name, memory, dtype, memory.clone()))
+                self._arrays.append(_save(name, array))
         self._originals = [array.saved for array in self._arrays]
         place.backend.synchronize()
 
@@ -118,7 +129,7 @@ class Arguments:
             array.reset()
         self._place.backend.synchronize()
 
-    def run(self, call: Work, steps: Iterable[Callable[[], None]] = ()) -> object:
+    def run(self, call: Work, steps: Iterable[Work] = ()) -> object:
         """Restores the arrays, runs the steps, and then makes one call."""
         self.reset()
         for step in steps:
@@ -131,14 +142,15 @@ class Arguments:
         is_given = [any(a is b for _, b in self._given) for _, a in arrays_in(returned, "")]
         is_new = not all(is_given) if is_given else returned is not None
         only_returns = is_new and not self._changed(self._originals)
-        expected = Expected([a.memory.clone() for a in self._arrays], _copy(returned), [], False)
+        memories = [array.memory.clone() for array in self._arrays]
+        expected = Expected(reference, memories, copy_result(returned), [], [], False)
 
-        def ignores(change: Callable[[], None]) -> bool:
+        def ignores(change: Work) -> bool:
             try:
-                returned = _copy(self.run(reference, [change]))
+                returned = copy_result(self.run(reference, [change]))
                 if self._changed(expected.memories):
                     return False
-                _assert_close("", returned, expected.returned, 0, 0)
+                assert_close("", returned, expected.returned, 0, 0)
             except Exception:
                 return False
             return True
@@ -147,7 +159,77 @@ class Arguments:
         # assert on the device, so a harmless change rules the inputs out first.
         floats = [array for array in self._arrays if array.dtype.is_floating_point]
         outputs = [a for a in floats if a.memory.numel() and ignores(a.nudge) and ignores(a.poison)]
-        return expected._replace(outputs=outputs, only_returns=only_returns and not outputs)
+        spoilers: list[Work] = [array.poison for array in outputs]
+        pairs = zip(self._arrays, memories, strict=True)
+        unchanged = [array for array, memory in pairs if torch.equal(array.saved, memory)]
+        for array in unchanged:
+            # Zeroed integers beside another output may be locks, which a kernel would wait on.
+            is_lock = len(unchanged) < len(memories) and not array.saved.any()
+            if any(array is output for output in outputs):
+                continue
+            if array.dtype.is_floating_point or not is_lock:
+                spoil = self._partial_spoiler(array, reference)
+                if spoil and ignores(spoil):
+                    spoilers.append(spoil)
+        return expected._replace(
+            spoilers=spoilers,
+            held=self._held_outputs(reference, returned) if is_new else [],
+            only_returns=only_returns and not spoilers,
+        )
+
+    def _partial_spoiler(self, array: _SavedArray, reference: Work) -> Work | None:
+        """Finds the elements that the reference writes, in an array that is right already."""
+        if array.dtype.is_floating_point:
+            other = _nudged(array.saved)
+        elif self._writes(reference, array.source):
+            other = torch.zeros_like(array.saved)  # 0 and 1 are the safest of indexes
+            other[..., 0] = ~array.saved.bool().any(-1)
+        else:
+            return None
+        try:
+            self.run(reference, [functools.partial(array.memory.copy_, other)])
+        except Exception:
+            return None
+        written = (array.memory == array.saved).all(-1, keepdim=True)
+        if not written.any():
+            return None
+        return functools.partial(array.memory.copy_, torch.where(written, other, array.saved))
+
+    def _writes(self, reference: Work, array: Any) -> bool:
+        """Tells whether the reference writes an array, without changing what it may read there."""
+        if isinstance(array, torch.Tensor) and not array.is_inference():
+            version = array._version
+            self.run(reference)
+            return bool(array._version != version)
+        if isinstance(array, numpy.ndarray):
+            array.flags.writeable = False
+            try:
+                self.run(reference)
+            except Exception:
+                return True
+            finally:
+                array.flags.writeable = True
+        return False
+
+    def _held_outputs(self, reference: Work, returned: object) -> list[_SavedArray]:
+        """Finds the float buffers that the reference overwrites and returns at every call."""
+        held = []
+        pairs = zip(arrays_in(returned, ""), arrays_in(self.run(reference), ""), strict=False)
+        for (name, first), (_, second) in pairs:
+            if first is not second or any(first is given for _, given in self._given):
+                continue
+            if isinstance(first, numpy.ndarray) and not first.flags.writeable:
+                continue
+            with contextlib.suppress(TypeError):  # it is not dense
+                array = _save(name, first)
+                if array.dtype.is_floating_point:
+                    try:
+                        self.run(reference, [array.nudge])
+                        if torch.equal(array.memory, array.saved):
+                            held.append(array)
+                    finally:
+                        array.reset()
+        return held
 
     def check(
         self, call: Work, expected: Expected | None, rtol: float | None, atol: float | None
@@ -156,22 +238,70 @@ class Arguments:
         if expected is None:
             self.run(call)
             return ""
-        # The outputs start as NaN, since they may hold the right answer already.
-        returned = self.run(call, [array.poison for array in expected.outputs])
+        starts: list[Any] = []
+
+        def prepare() -> None:
+            starts.extend(array.memory.clone() for array in self._arrays)
+            _scrub_free_memory(expected.returned)
+
+        # The outputs start wrong, since they may hold the right answer already.
+        spoilers = [*expected.spoilers, *(array.poison for array in expected.held)]
+        try:
+            returned = copy_result(self.run(call, [*spoilers, prepare]))
+        finally:
+            for array in expected.held:
+                array.reset()
         if returned is None and expected.only_returns:
             return "It returns nothing, and the reference writes to no argument. Make them alike."
+        compared: list[tuple[str, Any, Any]] = []
         try:
-            for array, wanted in zip(self._arrays, expected.memories, strict=True):
+            for array, start, wanted in zip(self._arrays, starts, expected.memories, strict=True):
                 if not torch.equal(array.memory, wanted):
-                    got = array.values(array.memory)
-                    _assert_close(array.name, got, array.values(wanted), rtol, atol)
+                    compared.append((array.name, array.values(array.memory), array.values(wanted)))
+                    assert_close(*compared[-1], rtol, atol)
+                    if torch.equal(array.memory, start) and _differ(*compared[-1][1:]):
+                        return f"{array.name} is left as it was, and the reference writes it."
             if returned is not None and expected.returned is not None:
-                _assert_close("The result", _copy(returned), expected.returned, rtol, atol)
+                compared.append((_RESULT, returned, expected.returned))
+                assert_close(*compared[-1], rtol, atol)
             elif not self._arrays:
                 return "There is nothing to compare: no array was passed or returned."
         except AssertionError as error:
             return str(error)
+        return self._difference_at_scale(compared, expected, is_default=rtol is None)
+
+    def _difference_at_scale(
+        self, compared: list[tuple[str, Any, Any]], expected: Expected, is_default: bool
+    ) -> str:
+        doubts = [
+            (name, index, wanted, why)
+            for name, *results in compared
+            for index, (got, wanted) in enumerate(zip(*map(tensors_in, results), strict=False))
+            if (why := difference_at_scale(got, wanted, is_default))
+        ]
+        if not doubts:
+            return ""
+        # Where the true result is zero, the reference's own rounding error gives no scale.
+        nudged = self._results_of_nudged_inputs(expected.reference)
+        for name, index, wanted, why in doubts:
+            others = nudged.get(name, [])
+            if index >= len(others) or not is_rounding_error(wanted, others[index]):
+                return f"{name} differs from the reference's. {why}"
         return ""
+
+    def _results_of_nudged_inputs(self, reference: Work) -> dict[str, list[Any]]:
+        """Runs the reference with the last bit of the wide floats changed, and undoes its writes."""
+        kept = [array.memory.clone() for array in self._arrays]
+        wide = [a for a in self._arrays if a.dtype in (torch.float32, torch.float64)]
+        try:
+            returned = copy_result(self.run(reference, [array.nudge for array in wide]))
+            results = {array.name: [array.values(array.memory.clone())] for array in self._arrays}
+            return results | {_RESULT: list(tensors_in(returned))}
+        except Exception:
+            return {}
+        finally:
+            for array, memory in zip(self._arrays, kept, strict=True):
+                array.memory.copy_(memory)
 
     def resets_between(self, call: Work) -> list[Work]:
         """Returns the resets that make each call see what the first did. One call was just made.
@@ -208,16 +338,29 @@ def _nudged(bits: Any) -> Any:
     return (bits - 1).masked_fill_(bits << 1 == 0, 1)
 
 
-def _assert_close(name: str, got: Any, wanted: Any, rtol: float | None, atol: float | None) -> None:
-    # torch takes no tolerance for 8-bit floats.
-    dtypes = [dtype_name(x.dtype) if isinstance(x, torch.Tensor) else "" for x in (got, wanted)]
-    if rtol is not None and all(dtype.startswith("float8") for dtype in dtypes):
-        got, wanted = got.float(), wanted.float()
+def _differ(got: Any, wanted: Any) -> bool:
+    """Compares values, so that the sign of a zero and the bits of a NaN do not count."""
     try:
-        torch.testing.assert_close(got, wanted, rtol=rtol, atol=atol, equal_nan=True)
-    except (AssertionError, TypeError) as error:
-        why = " ".join(str(error).split())
-        raise AssertionError(f"{name} differs from the reference's. {why}") from None
+        assert_close("", got, wanted, 0, 0)
+    except AssertionError:
+        return True
+    return False
+
+
+def _save(name: str, array: Any) -> _SavedArray:
+    memory, dtype = _bits_of(array, name)
+    return _SavedArray(name, memory, dtype, memory.clone(), array)
+
+
+def _scrub_free_memory(result: object) -> None:
+    """Overwrites the blocks that `empty` would return next, which may hold an earlier result."""
+    for tensor in tensors_in(result):
+        size, blocks = tensor.nbytes, list[Any]()
+        with contextlib.suppress(MemoryError, RuntimeError):
+            for _ in range(_SCRUBBED_BLOCKS):
+                blocks.append(torch.full((size,), -1, dtype=torch.int8, device=tensor.device))
+                if tensor.device.type == "cpu":
+                    blocks.append(numpy.full(size, -1, numpy.int8))
 
 
 def _bits_of(array: Any, name: str) -> tuple[Any, Any]:
@@ -254,7 +397,7 @@ def _bits_of(array: Any, name: str) -> tuple[Any, Any]:
     return tensor[tuple(slice(None if stride else 1) for stride in tensor.stride())], dtype
 
 
-def _copy(value: Any) -> Any:
+def copy_result(value: Any) -> Any:
     """Copies the arrays in a result to torch tensors, since the next call may overwrite them."""
     if isinstance(value, torch.Tensor):
         return value.detach().clone()
@@ -262,4 +405,4 @@ def _copy(value: Any) -> Any:
         memory, dtype = _bits_of(value.copy() if hasattr(value, "strides") else value, "A result")
         return memory.clone(memory_format=torch.contiguous_format).view(dtype).squeeze(-1)
     parts = parts_of(value)
-    return value if parts is None else {key: _copy(item) for key, item in parts.items()}
+    return value if parts is None else {key: copy_result(item) for key, item in parts.items()}

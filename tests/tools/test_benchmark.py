@@ -319,3 +319,49 @@ def test_the_drop_in_reads_its_switches(only_sim, monkeypatch):
         benchmark("t", *[lambda: torch.tensor(torch.inf)] * 2)
     benchmark("t", fn, lambda: "ref", lambda out, ref: calls.append((out.tolist(), ref)))
     assert calls[-1] == ([1, 1], "ref")
+
+
+@pytest.mark.parametrize("dtype", [torch.half, torch.bfloat16, torch.float, torch.cfloat])
+def test_small_results_are_checked_at_their_own_scale(dtype):
+    x = torch.tensor([4e-6, 8e-6, torch.inf, 0]).to(dtype)
+
+    def check(change, **tolerances):
+        fns = {"mine": lambda x: (x + 1, torch.where(x.isinf(), x, change(x)))}
+        compare(fns, (x,), reference=lambda x: (x + 1, x.clone()), **tolerances, **QUICK)
+
+    check(lambda x: x * 1.002)
+    check(lambda x: x / 2, rtol=0, atol=1e-5)
+    with pytest.raises(AssertionError, match="is off by"):
+        check(lambda x: x / 2)
+    with pytest.raises(AssertionError, match="all zeros"):
+        check(torch.zeros_like, rtol=0, atol=1)
+
+
+def test_a_result_that_is_zero_but_for_rounding_has_no_scale():
+    x = torch.rand(64, 7, generator=torch.Generator().manual_seed(0))
+    fns = {"exact": lambda x: torch.zeros(64), "noisy": lambda x: torch.full((64,), 1e-7)}
+    compare(fns, (x,), reference=lambda x: (x - x.mean(1, keepdim=True)).sum(1), **QUICK)
+    compare(fns, (x,), reference="exact", **QUICK)
+
+
+@pytest.mark.parametrize("dtype", ["int64", "uint8", "bool", "float32", "complex128"])
+@pytest.mark.parametrize("wrap", [np.asarray, torch.from_numpy])
+def test_an_output_that_is_right_already_must_still_be_written(dtype, wrap):
+    def copy_some(out, x):
+        out[:3] = x[:3]
+
+    args = [wrap(np.array([1, 0, 1, 1], dtype)) for _ in range(2)]
+    compare({"same": copy_some}, args, reference=copy_some, **QUICK)
+    with pytest.raises(AssertionError, match=r"idle: args\[0\]"):
+        compare({"idle": lambda out, x: None}, args, reference=copy_some, **QUICK)
+
+
+def test_a_small_update_and_a_shared_buffer_must_be_written(monkeypatch):
+    x, out = torch.ones(4), torch.empty(4)
+    with pytest.raises(AssertionError, match="left as it was"):
+        compare({"idle": lambda x: None}, (x,), reference=lambda x: x.add_(1e-6), **QUICK)
+    with pytest.raises(AssertionError, match="idle: The result"):
+        compare({"idle": lambda: out}, reference=lambda: out.copy_(x), **QUICK)
+    monkeypatch.setenv("verify", "1")
+    with pytest.raises(AssertionError, match="all zeros"):
+        benchmark("zeros", out.zero_, lambda: out.fill_(1e-7))
