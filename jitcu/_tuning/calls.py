@@ -16,6 +16,7 @@ _Parameter = inspect.Parameter
 class Built(NamedTuple):
     candidate: Callable[..., Any]
     loads: list[str]  # a digest of each load that building it made
+    requests: list[Any]  # and what each of them asked for
 
 
 class Parameters:
@@ -110,7 +111,7 @@ class Call:
                     f"{self.name}() returned {type(candidate).__name__}. It must build a candidate "
                     "and return it, such as lib.add or mod.add[grid, block], without calling it."
                 )
-            self._built[config] = Built(candidate, sorted(loads))
+            self._built[config] = Built(candidate, sorted(loads), list(loads.values()))
         return self._built[config]
 
     def loads(self, config: Config) -> list[str]:

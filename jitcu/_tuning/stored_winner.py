@@ -1,5 +1,6 @@
 """Reads and writes one key's winner in a tuning file, and tells whether it is still valid."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -7,6 +8,7 @@ from jitcu._tuning.calls import Call
 from jitcu._tuning.config import CRASHED, TIMED, Config, Trial
 from jitcu._tuning.keys import specialization, text_of
 from jitcu._tuning.tuning_file import FileEntry, TuningFile
+from jitcu_core._load import renewed_digests
 from jitcu_core._system import digest_of
 
 _SUBJECT = ("function", "device", "key")
@@ -42,8 +44,18 @@ class StoredWinner:
         if entry is None:
             return [], crashed
         winner = self._config(entry["winner"])
-        if winner is None or is_pruned(winner) or not self._is_still_valid(entry, call, winner):
+        if winner is None or is_pruned(winner):
             return [], crashed
+        try:
+            built = call.build(winner)
+        except Exception:  # the search will meet the error again, and report it
+            return [], crashed
+        if not self._is_still_valid(entry, call, winner):
+            renewed = renewed_digests(built.requests)
+            if not self._is_still_valid(_with_digests(entry, renewed), call, winner):
+                return [], crashed
+            if os.access(self._file.path, os.W_OK):
+                self._file.update(lambda entries: [_with_digests(e, renewed) for e in entries])
         trials = {winner: Trial(winner, TIMED)}
         for result in entry["results"]:
             if config := self._config(result["config"]):
@@ -94,10 +106,7 @@ class StoredWinner:
         )
 
     def _is_still_valid(self, entry: FileEntry, call: Call, winner: Config) -> bool:
-        try:
-            now = set(call.build(winner).loads)
-        except Exception:  # the search will meet the error again, and report it
-            return False
+        now = set(call.loads(winner))
         builds = entry["builds"]
         key = _arguments_digest(call)
         known = [builds[key]] if key in builds else list(builds.values())
@@ -117,6 +126,18 @@ class StoredWinner:
 
 def _arguments_digest(call: Call) -> str:
     return digest(specialization(call.named))
+
+
+def _with_digests(entry: FileEntry, renewed: Mapping[str, str]) -> FileEntry:
+    """Replaces the digests of loads that an earlier release stored."""
+
+    def renew(loads: list[str]) -> list[str]:
+        return sorted({renewed.get(load, load) for load in loads})
+
+    return entry | {
+        "builds": {key: renew(loads) for key, loads in entry["builds"].items()},
+        "results": [result | {"loads": renew(result["loads"])} for result in entry["results"]],
+    }
 
 
 def _with_build(builds: Mapping[str, Any], call: Call, winner: Config) -> dict[str, list[str]]:

@@ -7,15 +7,16 @@ import inspect
 import os
 import pathlib
 import sys
+import types
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy
 import torch
 
 from jitcu._measuring.arguments import arrays_in
 from jitcu._measuring.checks import check_amount, check_callable, check_tolerances
-from jitcu._tuning import keys
+from jitcu._tuning import keys, methods
 from jitcu._tuning.calls import Call, Parameters
 from jitcu._tuning.config import Config, Trial
 from jitcu._tuning.decision import Tuning, decide
@@ -28,6 +29,7 @@ from jitcu_core._call import hide_from_tracing, start_shim
 from jitcu_core._system import ForkSafeLock
 from jitcu_core.errors import suggest
 
+_Value = TypeVar("_Value")
 _MAX_CANDIDATES = 4096  # that one table remembers
 _in_progress: contextvars.ContextVar[tuple["Tuned", ...]] = contextvars.ContextVar(
     "tuned", default=()
@@ -68,7 +70,7 @@ def autotune(
         prune: Is called as the function is, and returns true to leave that config out.
         reference: A function of the arguments whose results each candidate must match.
         rtol: The relative tolerance of that check. The default is that of `torch.testing`.
-        atol: The absolute tolerance. Give both tolerances or neither.
+        atol: The absolute tolerance, whose default shrinks for small results. Give both or neither.
         budget_s: The seconds after which untried configs are skipped, once one candidate works.
         cold: Whether to evict the device's last-level cache before each timed call.
         backend: Whose timer to use. The default follows the arrays, or else prefers an accelerator.
@@ -105,6 +107,12 @@ class _Decided(NamedTuple):
     stored: StoredWinner
 
 
+class _Candidate(NamedTuple):
+    function: Callable[..., Any]
+    config: Config
+    loads: list[str]
+
+
 class Tuned(_native.Selector):
     """What `autotune` returns. A call runs the winner for its arguments, and first tunes if needed.
 
@@ -129,7 +137,10 @@ class Tuned(_native.Selector):
         texts = sorted(config._text for config in tuning.configs)
         self._configs_digest = digest([texts, *tuning.settings.affecting_the_winner()])
         self._decided: dict[str, _Decided] = {}
-        self._built: dict[object, Callable[..., Any]] = {}
+        self._built: dict[object, _Candidate] = {}
+        self._doubted: dict[object, _Candidate] = {}  # these may have been built before an edit
+        self._is_method = methods.takes_self(function)
+        self._attribute = self._parameters.name
         self._lock = ForkSafeLock()
         for name in tuning.key if isinstance(tuning.key, list) else ():
             if name not in self.__signature__.parameters:
@@ -151,7 +162,7 @@ class Tuned(_native.Selector):
     def clear_cache(self) -> None:
         """Forgets this function's winners, here and in its tuning file. Built code stays cached."""
         with self._locked():
-            for table in (self._table, self._built, self._decided):
+            for table in (self._table, self._built, self._doubted, self._decided):
                 table.clear()
             file = self._file()
             if os.path.exists(file.path):
@@ -160,8 +171,26 @@ class Tuned(_native.Selector):
     def __repr__(self) -> str:
         return f"<jitcu tuned function {self._parameters.name}{self.__signature__}>"
 
-    def __reduce__(self) -> str:
-        return str(vars(self)["__qualname__"])  # by name, as a function is pickled
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._attribute = name
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        if instance is not None and instance is owner:  # from classmethod, before Python 3.13
+            return types.MethodType(self, instance)
+        if instance is None or not self._is_method:
+            return self
+        return methods.bind(self, instance, self._attribute)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """Pickles by name, as a function is pickled, or else as the function and its settings."""
+        module = sys.modules.get(self.__module__)
+        for name in (vars(self).get("__qualname__", ""), *getattr(module, "__dict__", ())):
+            found: object = module
+            for part in name.split("."):
+                found = inspect.getattr_static(found, part, None)
+            if found is self or (isinstance(found, staticmethod) and found.__func__ is self):
+                return str(name)
+        return Tuned, (self._parameters.function, self._tuning)
 
     # The native Selector calls these two by name.
 
@@ -215,15 +244,40 @@ class Tuned(_native.Selector):
         return Call(self._parameters, args, kwargs, self._tuning.backend)
 
     def _resolve(self, call: Call) -> Callable[..., Any]:
-        return self._candidate(call, self._decide(call))
+        decided = self._decide(call)
+        winner = decided.trials[0].config
+        before = self._doubted.pop((winner, keys.describe(call.named)), None)
+        if before and not set(call.build(winner).loads) <= set(before.loads):
+            # The code was edited, so the winner has lapsed. Ranks would notice at different calls.
+            self._doubt_others(call, winner)
+            if self._tuning.group is None and not call.place.backend.is_capturing():
+                self._decided = {k: v for k, v in self._decided.items() if v is not decided}
+                decided = self._decide(call)
+        return self._candidate(call, decided, is_new=before is None)
 
-    def _candidate(self, call: Call, decided: _Decided) -> Callable[..., Any]:
+    def _candidate(self, call: Call, decided: _Decided, is_new: bool = True) -> Callable[..., Any]:
         winner = decided.trials[0].config
         variant = winner, keys.describe(call.named)
         if variant not in self._built:
-            _remember(self._built, variant, call.build(winner).candidate)
+            built = call.build(winner)
+            if is_new:
+                self._doubt_others(call, winner)
+            _remember(self._built, variant, _Candidate(built.candidate, winner, built.loads))
             decided.stored.add_build(call, winner)
-        return self._built[variant]
+        return self._built[variant].function
+
+    def _doubt_others(self, call: Call, winner: Config) -> None:
+        """If the call loaded new code, has the other candidates built again at their next calls.
+
+        New code may come from an edit or from compiling a shape in, and only a rebuild can tell.
+        """
+        loads = call.loads(winner)
+        if not loads or any(other.loads == loads for other in self._built.values()):
+            return
+        for variant, other in list(self._built.items()):
+            if other.loads != call.loads(other.config) or not other.loads:
+                _remember(self._doubted, variant, self._built.pop(variant))
+                self._table.clear()
 
     def _named_key(self, named: dict[str, Any]) -> dict[str, Any]:
         if isinstance(self._tuning.key, list):
@@ -295,7 +349,7 @@ def _label(function: Any) -> str:
     return f"{module}.{getattr(function, '__qualname__', type(function).__qualname__)}{suffix}"
 
 
-def _remember(table: dict[Any, Any], key: object, value: Callable[..., Any]) -> Callable[..., Any]:
+def _remember(table: dict[Any, _Value], key: object, value: _Value) -> _Value:
     if len(table) >= _MAX_CANDIDATES:
         del table[next(iter(table))]  # the oldest
     table[key] = value

@@ -1,22 +1,40 @@
-"""Records which builds a piece of code loads, so that the tuner can tell when they change."""
+"""Records which builds a piece of code loads, so that the tuner can tell when they change.
+
+A load's digest covers what the user chose: sources, headers, flags and the compiler's version. It
+leaves out jitcu's own files, the system headers that those include, and where jitcu is installed.
+"""
 
 import contextlib
 import contextvars
-from collections.abc import Iterator
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator
 
 from jitcu_core._cache.entry import Entry
 from jitcu_core._cache.manifest import FILE
-from jitcu_core._system.files import digest_of
+from jitcu_core._cache.store import Slot, cache_root
+from jitcu_core._interface.options import CommonOptions
+from jitcu_core._request.request import Request
+from jitcu_core._system.code_version import package_path
+from jitcu_core._system.files import PACKAGE_DIR, digest_of, list_folder, real_path
 
-_observers: contextvars.ContextVar[tuple[set[str], ...]] = contextvars.ContextVar(
+_VERSION = "2-"  # digests of version 1 have no prefix, and covered jitcu's own files
+_CHOICES = ("name", "backend", "defines", "targets", "flags", "environment", "CPU features")
+_SYSTEM_FILE = re.compile(
+    r"^/usr/include/|^(/usr)?/lib(64)?/(?!python)|/lib(64)?/(gcc|clang)/|/include/c\+\+/|/sysroot/"
+    r"|^/(usr/local|opt)/cuda[^/]*/|/targets/[^/]+-linux/|/nvidia/(cu\d+|cuda_\w+)/|/ascend-toolkit/"
+)
+
+_observers: contextvars.ContextVar[tuple[dict[str, Request], ...]] = contextvars.ContextVar(
     "observers", default=()
 )
 
 
 @contextlib.contextmanager
-def observed_loads() -> Iterator[set[str]]:
-    """Yields a set that gains a digest for each load in this thread, of its key and its files."""
-    found: set[str] = set()
+def observed_loads() -> Iterator[dict[str, Request]]:
+    """Yields a dict that gains the digest and the request of each load in this thread."""
+    found: dict[str, Request] = {}
     token = _observers.set((*_observers.get(), found))
     try:
         yield found
@@ -24,9 +42,70 @@ def observed_loads() -> Iterator[set[str]]:
         _observers.reset(token)
 
 
-def note_load(key: str, entry: Entry) -> None:
+def note_load(request: Request, entry: Entry) -> None:
     for found in _observers.get():
-        read = zip(entry.inputs.kinds, entry.inputs.digests, strict=True)
+        parts = (request.backend, request.toolchain)
+        packages = [package_path(cls.__module__) for part in parts for cls in type(part).__mro__]
+        found[_digest(request, entry, [PACKAGE_DIR, *filter(None, packages)])] = request
+
+
+def renewed_digests(requests: Iterable[Request]) -> dict[str, str]:
+    """Maps digests of version 1 to today's, for the cached builds that have these loads' names.
+
+    An old digest cannot be taken apart, but the entry that it was made from says what it covered.
+    """
+    renewed = {}
+    for request in {(each.name, each.toolchain.name): each for each in requests}.values():
+        root = cache_root()
+        for key in list_folder(os.path.dirname(Slot(root, request.name, request.key).folder)):
+            for entry in map(Entry.read, Slot(root, request.name, key).builds()):
+                if not entry or entry.code_digest:
+                    continue
+                if entry.record.toolchain == request.toolchain.name:
+                    files = _files(entry)
+                    old = digest_of(" ".join([key, *sorted(set(files.values()))]).encode())[:16]
+                    # Such an entry lists modules of the core and of its plugins as inputs.
+                    packages = [os.path.dirname(path) for path in files if path.endswith(".py")]
+                    renewed[old] = _digest(request, entry, packages)
+    return renewed
+
+
+def _digest(request: Request, entry: Entry, packages: list[str]) -> str:
+    """Reads only default options from the request, so that it also serves for older entries."""
+    key = json.loads(json.dumps(entry.key_inputs))
+    defaults = json.loads(json.dumps(vars(CommonOptions()) | dict(request.toolchain.options)))
+    own_headers, *include_paths = key["include paths"]
+    sources = [path for path, *_ in key["sources"] if path]
+    ours = _spellings([own_headers, *packages])
+    theirs = _spellings([*include_paths, *map(os.path.dirname, sources)])
+    chosen = [
+        [key[name] for name in _CHOICES],
+        key["sources"],
+        key["functions"],
+        key["compiler"][0][1:],
+        entry.record.toolchain_version,
+        # Without the defaults, since a later release may add an option.
+        {name: value for name, value in key["options"].items() if value != defaults.get(name)},
         # As a set: a build that reuses parts lists its headers in another order.
-        files = sorted({digest for kind, digest in read if kind == FILE})
-        found.add(digest_of(" ".join([key, *files]).encode())[:16])
+        sorted({d for path, d in _files(entry).items() if _is_users(path, ours, theirs)}),
+    ]
+    return _VERSION + digest_of(json.dumps(chosen, sort_keys=True).encode())[:16]
+
+
+def _files(entry: Entry) -> dict[str, str]:
+    read = zip(entry.inputs.paths, entry.inputs.kinds, entry.inputs.digests, strict=True)
+    return {path: digest for path, kind, digest in read if kind == FILE}
+
+
+def _spellings(folders: list[str]) -> set[str]:
+    return {f"{form}/" for path in folders for form in (os.path.normpath(path), real_path(path))}
+
+
+def _is_users(path: str, ours: set[str], theirs: set[str]) -> bool:
+    """The innermost folder decides, since jitcu may be installed within the user's project."""
+    path = os.path.normpath(path)
+    our, their = (
+        max((len(folder) for folder in folders if f"{path}/".startswith(folder)), default=0)
+        for folders in (ours, theirs)
+    )
+    return our <= their and not _SYSTEM_FILE.search(path, max(their - 1, 0))

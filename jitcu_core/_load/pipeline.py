@@ -99,7 +99,7 @@ def obtain(
         build_directory=None if build_directory is None else os.path.abspath(build_directory),
     )
     request, entry, library, build = _find_or_build(request, task)
-    note_load(request.key, entry)
+    note_load(request, entry)
     remember_load(request.name, entry)
     info = describe_entry(entry, build is None, task.dump_dir)
     if build:
