@@ -185,6 +185,18 @@ def test_inlined_code_counts_once_and_an_intrinsic_goes_to_its_caller(capsys):
     ]
 
 
+@pytest.mark.parametrize(
+    "header", ["/far/away/include/cute/atom/copy.hpp", "{}/include/device/put.cuh"]
+)
+def test_a_librarys_header_goes_to_its_caller(header, tmp_path):
+    (tmp_path / "include").mkdir()
+    (tmp_path / "include/nvshmem.h").touch()
+    counts, mine = {16: (60, 60, 7, 0)}, f"{tmp_path}/mine/include/mine.cuh"
+    page = file_table(mine, {4: ("put();", [16])}, counts)
+    page += file_table(header.format(tmp_path), {7: ("st", [16])}, counts)
+    assert [line.file for line in read_source(page).lines] == [mine]
+
+
 def test_a_report_without_counters_names_the_section():
     page = rows(
         ["Line No", "Source", "Address", "Source"], [1, "x", "-", "-"], ["", "", "0x10", "NOP"]

@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from jitcu._cli.profile_kernel.headers import is_library_header
 from jitcu_core import JitcuError
 
 _SEPARATOR = '","'
@@ -22,11 +23,6 @@ _COUNTERS = {
     "Warp Stall Sampling (All Samples)": "samples",
     "Warp Stall Sampling (All Cycles)": "samples",
 }
-# Headers that the user does not edit: the toolkit's, the system's and jitcu's own.
-_FOREIGN_HEADER = re.compile(
-    r"^/usr/include/|^/(usr/local|opt)/cuda[^/]*/include/|/targets/[^/]+/include/"
-    r"|/nvidia/(cu\d+|cuda_\w+)/include/|/include/jitcu/"
-)
 
 _Location = tuple[str, int]  # a file and a line number
 
@@ -131,8 +127,9 @@ def read_source(page: str) -> Source | None:
             counts.update(instructions[address])
         return counts
 
-    # An intrinsic's cost is also under the line that calls it, which is the one to edit.
-    foreign = {location for location in addresses if _FOREIGN_HEADER.search(location[0])}
+    # A library's cost is also under the line that calls it, which is the one to edit.
+    headers = set(filter(is_library_header, {file for file, _ in addresses}))
+    foreign = {location for location in addresses if location[0] in headers}
     own = {address for location in addresses.keys() - foreign for address in addresses[location]}
     lines = []
     for location, listed in addresses.items():
