@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -11,6 +12,11 @@ from jitcu_core._load import observed_loads
 from jitcu_core.errors import suggest
 
 _Parameter = inspect.Parameter
+# jitcu's headers decide which of these a build reads, so they must not make a winner lapse.
+SYSTEM_FILES = re.compile(
+    r"^/usr/include/|^(/usr)?/lib(64)?/(?!python)|/lib(64)?/(gcc|clang)/|/include/c\+\+/|/sysroot/"
+    r"|^/(usr/local|opt)/cuda[^/]*/|/targets/[^/]+-linux/|/nvidia/(cu\d+|cuda_\w+)/|/ascend-toolkit/"
+)
 
 
 class Built(NamedTuple):
@@ -104,7 +110,7 @@ class Call:
 
     def build(self, config: Config) -> Built:
         if config not in self._built:
-            with self.place.current(), observed_loads() as loads:
+            with self.place.current(), observed_loads(SYSTEM_FILES) as loads:
                 candidate = self.applied(self._function)(**config.kwargs)
             if not callable(candidate):
                 raise TypeError(

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from jitcu._tuning.calls import Call
+from jitcu._tuning.calls import SYSTEM_FILES, Call
 from jitcu._tuning.config import CRASHED, TIMED, Config, Trial
 from jitcu._tuning.keys import specialization, text_of
 from jitcu._tuning.tuning_file import FileEntry, TuningFile
@@ -51,7 +51,7 @@ class StoredWinner:
         except Exception:  # the search will meet the error again, and report it
             return [], crashed
         if not self._is_still_valid(entry, call, winner):
-            renewed = renewed_digests(built.requests)
+            renewed = renewed_digests(built.requests, SYSTEM_FILES)
             if not self._is_still_valid(_with_digests(entry, renewed), call, winner):
                 return [], crashed
             if os.access(self._file.path, os.W_OK):

@@ -21,21 +21,21 @@ from jitcu_core._system.files import PACKAGE_DIR, digest_of, list_folder, real_p
 
 _VERSION = "2-"  # digests of version 1 have no prefix, and covered jitcu's own files
 _CHOICES = ("name", "backend", "defines", "targets", "flags", "environment", "CPU features")
-_SYSTEM_FILE = re.compile(
-    r"^/usr/include/|^(/usr)?/lib(64)?/(?!python)|/lib(64)?/(gcc|clang)/|/include/c\+\+/|/sysroot/"
-    r"|^/(usr/local|opt)/cuda[^/]*/|/targets/[^/]+-linux/|/nvidia/(cu\d+|cuda_\w+)/|/ascend-toolkit/"
-)
 
-_observers: contextvars.ContextVar[tuple[dict[str, Request], ...]] = contextvars.ContextVar(
+_Observer = tuple[dict[str, Request], re.Pattern[str]]
+_observers: contextvars.ContextVar[tuple[_Observer, ...]] = contextvars.ContextVar(
     "observers", default=()
 )
 
 
 @contextlib.contextmanager
-def observed_loads() -> Iterator[dict[str, Request]]:
-    """Yields a dict that gains the digest and the request of each load in this thread."""
+def observed_loads(system_files: re.Pattern[str]) -> Iterator[dict[str, Request]]:
+    """Yields a dict that gains the digest and the request of each load in this thread.
+
+    `system_files` matches the paths of the files that come with the system or a compiler.
+    """
     found: dict[str, Request] = {}
-    token = _observers.set((*_observers.get(), found))
+    token = _observers.set((*_observers.get(), (found, system_files)))
     try:
         yield found
     finally:
@@ -43,13 +43,14 @@ def observed_loads() -> Iterator[dict[str, Request]]:
 
 
 def note_load(request: Request, entry: Entry) -> None:
-    for found in _observers.get():
+    for found, system_files in _observers.get():
         parts = (request.backend, request.toolchain)
         packages = [package_path(cls.__module__) for part in parts for cls in type(part).__mro__]
-        found[_digest(request, entry, [PACKAGE_DIR, *filter(None, packages)])] = request
+        ours = [PACKAGE_DIR, *filter(None, packages)]
+        found[_digest(request, entry, ours, system_files)] = request
 
 
-def renewed_digests(requests: Iterable[Request]) -> dict[str, str]:
+def renewed_digests(requests: Iterable[Request], system_files: re.Pattern[str]) -> dict[str, str]:
     """Maps digests of version 1 to today's, for the cached builds that have these loads' names.
 
     An old digest cannot be taken apart, but the entry that it was made from says what it covered.
@@ -66,11 +67,13 @@ def renewed_digests(requests: Iterable[Request]) -> dict[str, str]:
                     old = digest_of(" ".join([key, *sorted(set(files.values()))]).encode())[:16]
                     # Such an entry lists modules of the core and of its plugins as inputs.
                     packages = [os.path.dirname(path) for path in files if path.endswith(".py")]
-                    renewed[old] = _digest(request, entry, packages)
+                    renewed[old] = _digest(request, entry, packages, system_files)
     return renewed
 
 
-def _digest(request: Request, entry: Entry, packages: list[str]) -> str:
+def _digest(
+    request: Request, entry: Entry, packages: list[str], system_files: re.Pattern[str]
+) -> str:
     """Reads only default options from the request, so that it also serves for older entries."""
     key = json.loads(json.dumps(entry.key_inputs))
     defaults = json.loads(json.dumps(vars(CommonOptions()) | dict(request.toolchain.options)))
@@ -87,7 +90,9 @@ def _digest(request: Request, entry: Entry, packages: list[str]) -> str:
         # Without the defaults, since a later release may add an option.
         {name: value for name, value in key["options"].items() if value != defaults.get(name)},
         # As a set: a build that reuses parts lists its headers in another order.
-        sorted({d for path, d in _files(entry).items() if _is_users(path, ours, theirs)}),
+        sorted(
+            {d for path, d in _files(entry).items() if _is_users(path, ours, theirs, system_files)}
+        ),
     ]
     return _VERSION + digest_of(json.dumps(chosen, sort_keys=True).encode())[:16]
 
@@ -101,11 +106,11 @@ def _spellings(folders: list[str]) -> set[str]:
     return {f"{form}/" for path in folders for form in (os.path.normpath(path), real_path(path))}
 
 
-def _is_users(path: str, ours: set[str], theirs: set[str]) -> bool:
+def _is_users(path: str, ours: set[str], theirs: set[str], system_files: re.Pattern[str]) -> bool:
     """The innermost folder decides, since jitcu may be installed within the user's project."""
     path = os.path.normpath(path)
     our, their = (
         max((len(folder) for folder in folders if f"{path}/".startswith(folder)), default=0)
         for folders in (ours, theirs)
     )
-    return our <= their and not _SYSTEM_FILE.search(path, max(their - 1, 0))
+    return our <= their and not system_files.search(path, max(their - 1, 0))
