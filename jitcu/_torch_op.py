@@ -110,7 +110,7 @@ def _schema_type(param: Param, place: int) -> str | None:
         return f"{tensor}[]"
     if param.kind == Kind.POINTER:
         return f"{tensor}?" if param.dtypes else None
-    if param.kind == Kind.TENSOR_POINTER and param.traits & NULLABLE:
+    if param.kind in (Kind.TENSOR_POINTER, Kind.VIEW_POINTER) and param.traits & NULLABLE:
         return f"{tensor}?"
     return tensor if param.kind in ARRAY_KINDS else _SCALAR_TYPES.get(param.kind)
 

@@ -14,6 +14,7 @@ class Runtime:
         device_types: int,
         make_route: Callable[[type], tuple[object, ...]],
         switch_device: Callable[[int], int] | None,
+        can_access: Callable[[int], bool],
         dtype_code: Callable[[Any], int],
         /,
     ) -> Runtime: ...
@@ -93,7 +94,7 @@ def describe(
 ) -> tuple[int, int, int, tuple[tuple[bytes, int, int, int, int, int, int], ...]]:
     """A table entry's state, thunk, address and types."""
 
-def set_torch_shim(shim: int, impl_offset: int, /) -> None: ...
+def set_torch_shim(shim: int, impl_offset: int, forward_ad: dict[str, Any], /) -> None: ...
 def stamp_files(paths: bytes, /) -> bytes:
     """Size, mtime, ctime and inode as four int64 for each NUL-terminated path; zeros if missing."""
 

@@ -18,6 +18,13 @@ class Export(NamedTuple):
     spec_slot: TableIndex | None  # the table entry that calls it by the spec alone
     required: bool  # the caller named it
     no_tensor: int = 0  # the first argument that its spec calls `t` and that is no Tensor, from 1
+    untyped_stream: str = ""  # the name of its first parameter, if that is written as void*
+
+    def to_json(self) -> dict[str, Any]:
+        data = self._asdict()
+        if not self.untyped_stream:  # version 1 of bundles has no such key
+            del data["untyped_stream"]
+        return data
 
 
 class Record(NamedTuple):
@@ -43,7 +50,7 @@ class Record(NamedTuple):
 
     def to_json(self) -> dict[str, Any]:
         return self._asdict() | {
-            "exports": [export._asdict() for export in self.exports],
+            "exports": [export.to_json() for export in self.exports],
             "kernels": [vars(kernel) for kernel in self.kernels],
         }
 

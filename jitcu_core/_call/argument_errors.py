@@ -1,11 +1,11 @@
 """The message for each way in which the dispatcher refuses an argument: the cause, then the fix."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jitcu_core._call.params import Kind, Param
 from jitcu_core._interface.backend import Backend, runs_on_host
 from jitcu_core._interface.dtypes import ANY_DTYPE, DTYPES, mask_names
-from jitcu_core._native import LENIENT, MAX_RANK, NULLABLE, TAKES_ADDRESS
+from jitcu_core._native import LENIENT, MAX_RANK, NULLABLE, TAKES_ADDRESS, TAKES_RECORDS
 
 
 class UnusableArrayError(ValueError):
@@ -42,6 +42,24 @@ _VALUE_ERRORS = {
     ),
     "too_many_dims": f"has more dimensions than the limit of {MAX_RANK}. Merge some of them.",
 }
+_IMMUTABLE = (
+    "is immutable, and the parameter counts as written. Pass an array that may be changed, or if it "
+    "is only read, take a const Tensor&, a View<const T, N> or a const T*."
+)
+_HAS_TANGENT = (
+    "has a forward-mode tangent, which a write by this function would leave stale. Call it in a "
+    "torch.autograd.Function that defines jvp; torch_op alone gives no derivative."
+)
+WARNINGS = {
+    "overlap": (
+        "counts as written, and some of its elements share memory, as after expand(). Pass "
+        "tensor.contiguous(), or if it is only read, make the parameter const."
+    ),
+    "other_stream": (
+        "names another stream than the call runs on, which is that of its first array. Make that "
+        "stream wait for the other before the call, and the other for it afterwards."
+    ),
+}
 _EXPECTED = {
     Kind.LIST: "a list or tuple of arrays",
     Kind.SIGNED: "an int",
@@ -49,6 +67,7 @@ _EXPECTED = {
     Kind.FLOAT: "a float",
     Kind.HALF: "a float",
     Kind.BFLOAT: "a float",
+    Kind.COMPLEX: "a number",
     Kind.BOOL: "a bool",
     Kind.STRING: "a str or bytes",
 }
@@ -56,6 +75,15 @@ _EXPECTED = {
 
 def explain(reason: str, refused: Refused) -> tuple[type[Exception], str]:
     param, value = refused.param, refused.value
+    if reason == "read_only" and is_immutable(type(value)):
+        return ValueError, _IMMUTABLE
+    if reason == "requires_grad" and not getattr(value, "requires_grad", True):
+        return ValueError, _HAS_TANGENT
+    if reason == "number":
+        return TypeError, (
+            f"is a struct, and a {type(value).__name__} is a number. Pass a ctypes.Structure or a "
+            "NumPy record, or value.tobytes() if you mean its bytes."
+        )
     if reason in _VALUE_ERRORS:
         return ValueError, _VALUE_ERRORS[reason]
     if reason == "type" or (reason == "dtype" and not param.dtypes):
@@ -83,11 +111,34 @@ def explain(reason: str, refused: Refused) -> tuple[type[Exception], str]:
     return ValueError, _mismatch(reason, refused)
 
 
+def is_immutable(kind: type) -> bool:
+    """Whether these arrays must never change, which their DLPack capsules may not say."""
+    packages = {base.__module__.partition(".")[0] for base in kind.__mro__}
+    return not packages.isdisjoint({"jax", "jaxlib", "tensorflow"})
+
+
+def fits_records(param: Param, dtype: object) -> bool:
+    """Whether a NumPy dtype is a record of the parameter's struct. Raises if it is another record."""
+    if getattr(dtype, "kind", "") != "V" or not param.traits & TAKES_RECORDS:
+        return False
+    record: Any = dtype
+    if record.itemsize != param.size:
+        raise UnusableArrayError(
+            f"has records of {record.itemsize} bytes, and the struct has {param.size}. Match its "
+            "fields, and make the dtype with align=True so that it is padded as in C++."
+        )
+    if record.hasobject or not record.isnative:
+        raise UnusableArrayError(
+            "has fields that are Python objects or byte-swapped. Convert them."
+        )
+    return True
+
+
 def _unknown_dtype(value: object) -> str:
-    return (
-        f"has dtype {getattr(value, 'dtype', 'unknown')}, which jitcu does not know. "
-        "View it as an integer dtype of the same size."
-    )
+    dtype = getattr(value, "dtype", "unknown")
+    if getattr(dtype, "names", None):
+        return "is an array of records. Take a pointer to their struct or a View of it, or pass one field."
+    return f"has dtype {dtype}, which jitcu does not know. View it as an integer dtype of the same size."
 
 
 def _expected(refused: Refused) -> str:
@@ -98,9 +149,8 @@ def _expected(refused: Refused) -> str:
         return _EXPECTED[param.kind]
     choices = ["an array (torch, NumPy or any with __dlpack__)"] if param.dtypes else []
     choices += ["an int address"] if param.traits & TAKES_ADDRESS else []
-    if param.kind == Kind.POINTER or (
-        param.kind == Kind.TENSOR_POINTER and param.traits & NULLABLE
-    ):
+    is_pointer = param.kind in (Kind.TENSOR_POINTER, Kind.VIEW_POINTER)
+    if param.kind == Kind.POINTER or (is_pointer and param.traits & NULLABLE):
         choices.append("None")
     return " or ".join(choices)
 
@@ -108,7 +158,7 @@ def _expected(refused: Refused) -> str:
 def _range(param: Param, value: object) -> str:
     # Python refuses to print an int of thousands of digits.
     shown = "the value" if isinstance(value, int) and value.bit_length() > 200 else str(value)
-    if param.kind in (Kind.FLOAT, Kind.HALF, Kind.BFLOAT):
+    if param.kind in (Kind.FLOAT, Kind.HALF, Kind.BFLOAT, Kind.COMPLEX):
         return f"{shown} would become infinite"
     bits = 8 * param.size or 64
     signed, lenient = param.kind == Kind.SIGNED, param.traits & LENIENT

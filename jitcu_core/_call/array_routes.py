@@ -6,7 +6,9 @@ import sys
 from typing import Any
 
 from jitcu_core import _native
+from jitcu_core._call.argument_errors import is_immutable
 from jitcu_core._call.params import constants
+from jitcu_core._call.signature import Signature
 from jitcu_core._interface.backend import Backend, NativeFunction
 from jitcu_core._interface.dtypes import dtype_code
 
@@ -17,12 +19,13 @@ _runtimes: dict[int, tuple[_native.Runtime, Backend]] = {}
 
 
 def runtime_of(backend: Backend) -> _native.Runtime:
-    hide_from_tracing(_make_route)
+    hide_from_tracing(_make_route, backend.can_access, Signature.warn)
     if id(backend) not in _runtimes:
         runtime = _native.Runtime(
             sum({1 << code for code in backend.device_types}),
             functools.partial(_make_route, backend),
             backend.switch_device,
+            backend.can_access,
             dtype_code,
         )
         _runtimes.setdefault(id(backend), (runtime, backend))
@@ -33,7 +36,8 @@ def _make_route(backend: Backend, kind: type) -> tuple[object, ...]:
     """The members of a Route of dispatcher.h.
 
     vet(array, written) raises to refuse an array, and returns whether autograd forbids the write.
-    export(array) makes a DLPack capsule. mark_written(array) runs just before the call.
+    export(array) makes a DLPack capsule, or for torch a RawArray.
+    mark_written(array) runs just before the call.
     """
     torch, numpy = sys.modules.get("torch"), sys.modules.get("numpy")
     vet = export = mark_written = None
@@ -59,7 +63,17 @@ def _make_route(backend: Backend, kind: type) -> tuple[object, ...]:
     )
     hide_from_tracing(vet, read, export, mark_written, python_getter, backend.switch_device)
     exchange = getattr(kind, "__dlpack_c_exchange_api__", None)
-    return via, vet, read, export, mark_written, python_getter, native_getter, exchange
+    return (
+        via,
+        is_immutable(kind),
+        vet,
+        read,
+        export,
+        mark_written,
+        python_getter,
+        native_getter,
+        exchange,
+    )
 
 
 def hide_from_tracing(*callbacks: object) -> None:

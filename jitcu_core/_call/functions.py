@@ -1,5 +1,7 @@
 """Binds a shared object's host functions, by the signatures that its stub describes."""
 
+import re
+import warnings
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -19,6 +21,9 @@ from jitcu_core._interface.backend import Backend
 from jitcu_core._load.loader import MappedLibrary
 from jitcu_core._native import JITCU_FOUND, JITCU_NO_STREAM, LENIENT, NULLABLE
 from jitcu_core._system.settings import MAX_PARAMETERS
+from jitcu_core.errors import UsageWarning
+
+_LIKE_A_STREAM = re.compile(r"stre?a?m|queue|unused|ignore|^_*(s|st|stm|cs|q|)_*\d*$", re.I)
 
 
 class MissingFunctionError(AttributeError):
@@ -35,10 +40,19 @@ class _Described(NamedTuple):
 
 def bind_function(
     library: MappedLibrary, index: int, backend: Backend, strict: bool, release_gil: bool
-) -> _native.Function:
+) -> tuple[_native.Function, Signature]:
     record = library.entry.record
     called, signature = _resolve(library.opened, record.exports[index], backend, record.trust_specs)
-    return _native.Function(
+    stream_name = record.exports[index].untyped_stream
+    if stream_name and not _LIKE_A_STREAM.search(stream_name):
+        warnings.warn(
+            f"{signature.name}(): its first parameter, void* {stream_name}, receives the stream, and "
+            "the arguments of a call fill the others. Add a jc::Stream before it, or if it is the "
+            "stream, name it so.",
+            UsageWarning,
+            stacklevel=4,
+        )
+    function = _native.Function(
         runtime_of(backend),
         signature,
         signature.result,
@@ -49,6 +63,7 @@ def bind_function(
         strict,
         release_gil,
     )
+    return function, signature
 
 
 def _describe(handle: int, place: TableIndex) -> _Described:

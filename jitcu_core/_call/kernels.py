@@ -1,6 +1,7 @@
 """Binds a built file's kernels, and writes the errors of their launches."""
 
 import numbers
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -48,6 +49,26 @@ class KernelSignature(Signature):
     def stream_handle(self, stream: object) -> int:
         return launcher_of(self.backend).stream_handle(stream)
 
+    def reduce_launch(
+        self, kernel: _native.Kernel, fields: tuple[Any, ...], grid: object, stream: int
+    ) -> tuple[object, ...]:
+        if stream:
+            raise TypeError(
+                f"A launch of {self.name} with stream= cannot be pickled, since the stream belongs "
+                "to this process. Pickle the kernel, and configure the copy."
+            )
+        shape = LaunchShape(*fields)
+        configure = operator.methodcaller(
+            "configure",
+            shape.grid if grid is None else grid,
+            shape.block,
+            shape.shared_bytes,
+            cluster=shape.cluster if any(shape.cluster) else None,
+            cooperative=shape.cooperative,
+            pdl=shape.pdl,
+        )
+        return configure, (kernel,)
+
     def recover(self, attempt: int, status: int, device: int, shape: tuple[Any, ...]) -> None:
         try:
             self._kernel.recover(status, device, LaunchShape(*shape))
@@ -60,7 +81,7 @@ class KernelSignature(Signature):
 
 def bind_kernel(
     library: MappedLibrary, index: int, backend: Backend, strict: bool, release_gil: bool
-) -> _native.Kernel:
+) -> tuple[_native.Kernel, Signature]:
     export, native = library.entry.record.exports[index], library.opened[index]
     if native is None:
         raise TypeError(
@@ -73,7 +94,7 @@ def bind_kernel(
     function = _native.Function(
         runtime_of(backend), signature, _VOID, params, 0, 0, 0, strict, release_gil
     )
-    return _native.Kernel(function, native.launcher, native.state)
+    return _native.Kernel(function, native.launcher, native.state), signature
 
 
 def _param(export: Export, backend: Backend, index: int, described: tuple[Any, ...]) -> Param:

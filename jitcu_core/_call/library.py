@@ -9,6 +9,7 @@ from jitcu_core._call.functions import MissingFunctionError, bind_function
 from jitcu_core._call.kernels import bind_kernel
 from jitcu_core._interface.backend import Backend
 from jitcu_core._load.build_info import BuildInfo
+from jitcu_core._load.bundle import load_bundled, pack_bundle
 from jitcu_core._load.kinds import FUNCTIONS, KERNELS
 from jitcu_core._load.pipeline import Loaded
 from jitcu_core.errors import suggest
@@ -20,13 +21,15 @@ class Bound(NamedTuple):
     functions: dict[str, Any]
     skipped: dict[str, str]  # why a function that the scan saw is not among them
     listing: str  # their signatures, for help()
+    strict: bool
+    release_gil: bool
 
 
 class Library(_native.Namespace):
     """The functions of a built source, as `load_ops` returns them.
 
     Call one as `lib.add(...)` or `lib["add"](...)`. Iterating gives their names, and `help(lib)`
-    their signatures. `lib.lib_path` is the built file.
+    their signatures. `lib.lib_path` is the built file. A pickle of it holds the built code.
     """
 
     def __init__(self, entry: Entry, info: BuildInfo, bound: Bound) -> None:
@@ -52,6 +55,9 @@ class Library(_native.Namespace):
     def __repr__(self) -> str:
         names = ", ".join(self._bound.functions) or "no functions"
         return f"<jitcu library {self._info.name!r} for {self._info.backend}: {names}>"
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return unpickle, (pack_bundle(self._entry), self._bound.strict, self._bound.release_gil)
 
     def _why_missing(self, name: str) -> str:
         if name in self._bound.skipped:
@@ -88,14 +94,25 @@ def bind(loaded: Loaded, backend: Backend, strict: bool, release_gil: bool) -> L
     assert library
     holder, bind_one = _BINDERS[library.kind]
     if key not in library.bound:
-        callables, skipped = {}, {}
+        callables, signatures, skipped = {}, {}, {}
         for index, export in enumerate(library.entry.record.exports):
             try:
-                callables[export.name] = bind_one(library, index, backend, *key)
+                callables[export.name], signatures[export.name] = bind_one(
+                    library, index, backend, *key
+                )
             except (TypeError, MissingFunctionError) as error:
                 if export.required:
                     raise
                 skipped[export.name] = str(error)
-        listing = "\n".join(str(each.__doc__) for each in callables.values())
-        library.bound[key] = Bound(callables, skipped, listing)
+        bound = Bound(callables, skipped, "\n".join(map(str, signatures.values())), *key)
+        owner = holder(loaded.entry, loaded.info, bound)
+        for signature in signatures.values():
+            signature.library = owner
+        library.bound.setdefault(key, bound)  # another thread may have been first
     return holder(loaded.entry, loaded.info, library.bound[key])
+
+
+def unpickle(bundle: bytes, strict: bool, release_gil: bool) -> Library:
+    """Stored pickles name this function, so it must stay here with these parameters."""
+    loaded, backend = load_bundled("in the pickle", bundle)
+    return bind(loaded, backend, strict, release_gil)

@@ -7,8 +7,17 @@ from typing import NamedTuple
 
 from jitcu_core import _native
 from jitcu_core._interface.backend import ElementType
-from jitcu_core._interface.dtypes import ANY_DTYPE, dtype_mask
-from jitcu_core._native import MAX_RANK, NULLABLE, ON_HOST, TAKES_ADDRESS, WRITTEN
+from jitcu_core._interface.dtypes import ANY_DTYPE, DTYPE_CODES, DTYPES, dtype_mask
+from jitcu_core._native import (
+    MAX_RANK,
+    NULLABLE,
+    ON_HOST,
+    TABLE_WRITTEN,
+    TAKES_ADDRESS,
+    TAKES_RECORDS,
+    TAKES_TABLE,
+    WRITTEN,
+)
 
 
 def constants(prefix: str) -> SimpleNamespace:
@@ -26,6 +35,12 @@ _STANDARD_TYPES = {
     "c10::BFloat16": ElementType(("bfloat16",)),
     "std::complex<float>": ElementType(("complex64",)),
     "std::complex<double>": ElementType(("complex128",)),
+    # Their arrays may also come as raw bytes.
+    **{
+        spelling.format(real): ElementType((dtype, "uint8"))
+        for real, dtype in (("float", "complex64"), ("double", "complex128"))
+        for spelling in ("__complex__ {}", "_Complex {}", "c10::complex<{}>")
+    },
 }
 _SCALARS: dict[int, int] = {
     Category.BOOL: Kind.BOOL,
@@ -37,7 +52,8 @@ _SCALARS: dict[int, int] = {
 _DTYPE_PREFIXES = {Category.SIGNED: "int", Category.UNSIGNED: "uint", Category.FLOAT: "float"}
 _HALVES: dict[tuple[str, ...], int] = {("float16",): Kind.HALF, ("bfloat16",): Kind.BFLOAT}
 _STRUCT_LIMIT = 1 << 16
-ARRAY_KINDS = (Kind.TENSOR, Kind.TENSOR_POINTER, Kind.VIEW, Kind.POINTER)
+ARRAY_KINDS = (Kind.TENSOR, Kind.TENSOR_POINTER, Kind.VIEW, Kind.VIEW_POINTER, Kind.POINTER)
+_VIEW_POINTERS = (Form.VIEW_POINTER, Form.CONST_VIEW_POINTER)
 
 
 class UnsupportedTypeError(TypeError):
@@ -66,9 +82,15 @@ class CxxType(NamedTuple):
 
     def __str__(self) -> str:
         element = f"const {self.element}" if self.const else self.element
-        if self.form == Form.VIEW:
-            return f"View<{element}, {self.rank}>"
-        return element + {Form.REFERENCE: "&", Form.POINTER: "*"}.get(self.form, "")
+        view = f"View<{element}, {self.rank}>"
+        spellings = {
+            Form.REFERENCE: f"{element}&",
+            Form.POINTER: f"{element}*",
+            Form.VIEW: view,
+            Form.VIEW_POINTER: f"{view}*",
+            Form.CONST_VIEW_POINTER: f"const {view}*",
+        }
+        return spellings.get(self.form, element)
 
 
 class Param(NamedTuple):
@@ -94,6 +116,8 @@ class Param(NamedTuple):
 
 
 def make_param(cxx: CxxType, elements: Mapping[str, ElementType]) -> Param:
+    if cxx.form in _VIEW_POINTERS:
+        return _view_pointer(cxx, elements)
     written = 0 if cxx.const else WRITTEN
     if cxx.category in (Category.TENSOR, Category.HOST_TENSOR) and cxx.form != Form.VIEW:
         kind = Kind.TENSOR_POINTER if cxx.form == Form.POINTER else Kind.TENSOR
@@ -112,7 +136,8 @@ def make_param(cxx: CxxType, elements: Mapping[str, ElementType]) -> Param:
             raise UnsupportedTypeError(f"{cxx}, whose rank is above the limit of {MAX_RANK}")
         kind = Kind.VIEW if cxx.form == Form.VIEW else Kind.POINTER
         dtypes = dtype_mask(*_element_dtypes(cxx, elements))
-        return Param(kind, written, cxx.rank, cxx.size, cxx.align, dtypes, str(cxx))
+        traits = written | (TAKES_RECORDS if cxx.category == Category.PLAIN else 0)
+        return Param(kind, traits, cxx.rank, cxx.size, cxx.align, dtypes, str(cxx))
     if cxx.form == Form.REFERENCE and not cxx.const:
         raise UnsupportedTypeError(
             f"{cxx}, through which Python would not see writes; take it by value, or as a pointer "
@@ -121,11 +146,27 @@ def make_param(cxx: CxxType, elements: Mapping[str, ElementType]) -> Param:
     if (scalar := _scalar_kind(cxx, elements)) is not None:
         return Param(scalar, 0, 0, cxx.size, cxx.align, 0, str(cxx))
     if cxx.category == Category.PLAIN and cxx.size <= _STRUCT_LIMIT:
-        return Param(Kind.STRUCT, 0, 0, cxx.size, cxx.align, 0, str(cxx))
+        # The dtypes whose scalars are this very type.
+        named = _named(cxx, elements) or ElementType(())
+        own = [name for name in named.dtypes if DTYPES[DTYPE_CODES[name]].itemsize == cxx.size]
+        kind = Kind.COMPLEX if {"complex64", "complex128"}.intersection(own) else Kind.STRUCT
+        return Param(kind, 0, 0, cxx.size, cxx.align, dtype_mask(*own), str(cxx))
     raise UnsupportedTypeError(
         f"{cxx}, which Python cannot pass; use an array, a number, or a trivially "
         f"copyable struct of up to {_STRUCT_LIMIT >> 10} KiB"
     )
+
+
+def _view_pointer(cxx: CxxType, elements: Mapping[str, ElementType]) -> Param:
+    """An optional array, or for a View of anything but bytes also a table of Views as uint8."""
+    try:
+        view = make_param(cxx._replace(form=Form.VIEW), elements)
+    except UnsupportedTypeError:
+        view = Param(Kind.VIEW, 0, cxx.rank, 1, 1, 0, "")
+    traits = view.traits | NULLABLE
+    if cxx.size > 1 or not view.dtypes & dtype_mask("uint8"):
+        traits |= TAKES_TABLE | (TABLE_WRITTEN if cxx.form == Form.VIEW_POINTER else 0)
+    return view._replace(kind=Kind.VIEW_POINTER, traits=traits, spelling=str(cxx))
 
 
 def make_result(cxx: CxxType, elements: Mapping[str, ElementType]) -> Param:

@@ -2,15 +2,19 @@
 
 import inspect
 import keyword
+import operator
+import warnings
 from collections.abc import Sequence
 
-from jitcu_core._call.argument_errors import Refused, explain
+from jitcu_core._call.argument_errors import WARNINGS, Refused, explain, fits_records
 from jitcu_core._call.params import Param
 from jitcu_core._interface.backend import Backend
-from jitcu_core.errors import KernelError
+from jitcu_core.errors import KernelError, UsageWarning
 
 
 class Signature:
+    library: object  # a Library that holds the function; bind sets it
+
     def __init__(
         self,
         name: str,
@@ -43,7 +47,20 @@ class Signature:
         ]
         return inspect.Signature(params, return_annotation=self.result.spelling)
 
-    # The dispatcher calls the rest, and raises what they return.
+    def _argument(self, index: int) -> str:
+        declared = f"{self.params[index].spelling} {self.names[index]}".strip()
+        return f"{self.name}(): argument {index + 1} ({declared})"
+
+    # The dispatcher calls the rest, and raises the errors that they return.
+
+    def reduce(self) -> tuple[object, ...]:
+        return operator.getitem, (self.library, self.name)
+
+    def fits_records(self, index: int, dtype: object) -> bool:
+        return fits_records(self.params[index], dtype)
+
+    def warn(self, reason: str, index: int) -> None:
+        warnings.warn(f"{self._argument(index)} {WARNINGS[reason]}", UsageWarning, stacklevel=2)
 
     def arity_error(self, given: int, keywords: tuple[str, ...] | None) -> TypeError:
         if keywords:
@@ -75,9 +92,8 @@ class Signature:
             reason,
             Refused(self.backend, param, item, value, cause, dtype, ndim, device, other_device),
         )
-        declared = f"{param.spelling} {self.names[index]}".strip()
-        place = f"argument {index + 1} ({declared})" + (f", item {item}," if item >= 0 else "")
-        error = kind(f"{self.name}(): {place} {text}")
+        place = self._argument(index) + (f", item {item}," if item >= 0 else "")
+        error = kind(f"{place} {text}")
         error.__cause__ = cause
         return error
 

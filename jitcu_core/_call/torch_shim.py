@@ -2,6 +2,7 @@
 
 import atexit
 import ctypes
+import logging
 import os
 import threading
 from pathlib import Path
@@ -15,11 +16,11 @@ from jitcu_core._load.pipeline import load_helper
 from jitcu_core._process.runner import AbandonedError, abandon
 from jitcu_core._system.files import PACKAGE_DIR
 from jitcu_core._system.logs import log
-from jitcu_core.errors import JitcuError
+from jitcu_core.errors import JitcuError, ToolchainNotFoundError
 
 _thread: threading.Thread | None = None
 _status = Status(False, "no torch tensor has been passed yet")
-_installed = (0, 0)  # the shim's address, and the offset of a tensor's TensorImpl
+_installed: tuple[Any, ...] = ()  # the arguments of set_torch_shim
 
 
 class _TorchTensor(ctypes.Structure):
@@ -32,6 +33,7 @@ class _TorchTensor(ctypes.Structure):
         ("scalar_type", ctypes.c_uint8),
         ("device_type", ctypes.c_uint8),
         ("needs_grad", ctypes.c_uint8),
+        ("in_autograd", ctypes.c_uint8),
     )
 
 
@@ -70,21 +72,35 @@ def _install(torch: Any) -> None:
     global _installed, _status
     try:
         address = _build(torch)
-        _installed = address, _self_check(torch, _TorchShim.from_address(address))
+        offset = _self_check(torch, _TorchShim.from_address(address))
+        _installed = address, offset, vars(torch.autograd.forward_ad)
         _native.set_torch_shim(*_installed)
         _status = Status(True, "tensors are read from their TensorImpl")
     except AbandonedError:
         return
     except Exception as error:
         _status = Status(False, str(error).partition("\n")[0])
-        log.info("torch tensors will be read through DLPack, which is slower: %s", error)
+        # Having no compiler is normal where bundles are used. Any other cause is worth a word.
+        level = logging.INFO if isinstance(error, ToolchainNotFoundError) else logging.WARNING
+        log.log(
+            level, "torch tensors will be read through DLPack, which is slower: %s", _status.reason
+        )
 
 
 def _build(torch: Any) -> int:
     hosts = [name for name, b in get_registry().backends.items() if runs_on_host(b.device_types)]
     if not hosts:
         raise JitcuError("no backend builds for the host")
-    root = Path(torch.__file__).parent
+    # A wheel has lib/ and include/ in the package, and conda has them in its prefix.
+    roots = [Path(torch.__file__).parent, *Path(torch.__file__).parents[3:5]]
+    includes = [
+        root / "include" for root in roots if (root / "include/c10/core/TensorImpl.h").exists()
+    ]
+    libraries = [path for root in roots if (path := root / "lib/libc10.so").exists()]
+    if not includes or not libraries:
+        raise JitcuError(
+            f"torch's C++ headers and libc10.so are not in {' or '.join(map(str, roots))}"
+        )
     release = tuple(int(part) for part in torch.__version__.split(".")[:2])
     handle = load_helper(
         "_torch_shim",
@@ -97,10 +113,10 @@ def _build(torch: Any) -> int:
             "_GLIBCXX_USE_CXX11_ABI": torch.compiled_with_cxx11_abi(),
             "JITCU_FOR_TORCH": f'"{torch.__version__} {torch.version.git_version}"',
         },
-        extra_include_paths=[root / "include"],
+        extra_include_paths=includes[:1],
         extra_cflags=["-w", "-fno-plt"],
         # torch has already loaded this library, so the shim needs no search path for it.
-        extra_ldflags=[root / "lib" / "libc10.so"],
+        extra_ldflags=libraries[:1],
     )
     return _native.find_symbol(handle, "jitcu_torch_shim")
 

@@ -70,7 +70,9 @@ def write_function_units(request: Request, paths: Sequence[str]) -> tuple[list[U
             if code == "t" and is_plainly_no_tensor(parameter)
         ]
         required = request.functions is not None
-        exports.append(Export(name, names[1:], probes, spec, by_spec, required, *misfits[:1]))
+        no_tensor = min(misfits, default=0)
+        untyped = names[0] if words and words[0][:-1] == ["void", "*"] else ""
+        exports.append(Export(name, names[1:], probes, spec, by_spec, required, no_tensor, untyped))
 
     for unit, table in tables.items():
         if table:

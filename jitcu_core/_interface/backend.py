@@ -61,6 +61,8 @@ class RawArray(NamedTuple):
     """DLPack's code."""
     device_id: int
     read_only: bool = False
+    stream: int | None = None
+    """The stream that the array itself names, for a framework that has no current stream."""
 
 
 @dataclass(frozen=True)
@@ -220,6 +222,10 @@ class Backend(ABC):
         It may return None to leave an array to them, or raise to refuse it.
         """
         return None
+
+    def can_access(self, address: int) -> bool:
+        """Whether the device can use this address of host memory as it is, as for pinned memory."""
+        return False
 
     def prepare_load(self, binary: Binary) -> None:  # noqa: B027
         """Provides what the library needs, or raises a JitcuError that says why it cannot work."""

@@ -28,7 +28,7 @@ _DESCRIPTION, _LIBRARY = "bundle.json", "library.so"
 _MAX_MEMBER_BYTES = 4 << 30
 
 
-def write_bundle(entry: Entry, path: str) -> None:
+def pack_bundle(entry: Entry) -> bytes:
     try:
         with open(entry.library, "rb") as file:
             image = file.read()
@@ -36,25 +36,34 @@ def write_bundle(entry: Entry, path: str) -> None:
         image = b""
     if digest_of(image) != entry.record.digest:
         raise JitcuError(
-            f'"{entry.record.name}" is no longer whole in the cache. Load it again, then export it.'
+            f'"{entry.record.name}" is no longer whole in the cache. Load it again, and use the new library.'
         )
-    record = entry.record._replace(artifacts=[], reason="it was loaded from a bundle")
+    exports = [export._replace(untyped_stream="") for export in entry.record.exports]
+    record = entry.record._replace(
+        exports=exports, artifacts=[], reason="it was loaded from a bundle"
+    )
     description = {"format": "jitcu-bundle", "version": FORMAT_VERSION, "record": record.to_json()}
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr(_DESCRIPTION, json.dumps(description, indent=1))
         archive.writestr(_LIBRARY, image)
+    return packed.getvalue()
+
+
+def write_bundle(entry: Entry, path: str) -> None:
+    data = pack_bundle(entry)
     try:
         os.makedirs(os.path.dirname(os.path.abspath(path)), exist_ok=True)
-        write_atomically(path, packed.getvalue())
+        write_atomically(path, data)
     except OSError as error:
         raise OSError(error.errno, f"Cannot write the bundle: {error.strerror}", path) from None
 
 
-def read_bundle(path: str) -> tuple[Record, bytes]:
+def read_bundle(path: str, data: bytes | None = None) -> tuple[Record, bytes]:
+    """Returns the record and the library. If `data` is given, `path` only names it in errors."""
     damaged = f"{path} is not a jitcu bundle, or is damaged"
     try:
-        with open(path, "rb") as file, zipfile.ZipFile(file) as archive:
+        with zipfile.ZipFile(path if data is None else io.BytesIO(data)) as archive:
             if any(member.file_size > _MAX_MEMBER_BYTES for member in archive.infolist()):
                 raise ValueError("it is too large")
             description = json.loads(archive.read(_DESCRIPTION))
@@ -77,8 +86,8 @@ def read_bundle(path: str) -> tuple[Record, bytes]:
     return record, image
 
 
-def load_bundled(path: str) -> tuple[Loaded, Backend]:
-    record, image = read_bundle(path)
+def load_bundled(path: str, data: bytes | None = None) -> tuple[Loaded, Backend]:
+    record, image = read_bundle(path, data)
     backend = _fitting_backend(path, record)
     suffix = kind_of(record).suffix(backend)
     root = writable_root()

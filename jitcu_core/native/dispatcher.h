@@ -16,6 +16,14 @@
 #define COLD __attribute__((cold, noinline))
 #define NOINLINE __attribute__((noinline))
 #define INLINE static inline __attribute__((always_inline))
+#define RELAXED_LOAD(place) __atomic_load_n(&(place), __ATOMIC_RELAXED)
+
+// Caches that only the GIL protects are left out of a free-threaded build.
+#ifdef Py_GIL_DISABLED
+enum { HAS_GIL = 0 };
+#else
+enum { HAS_GIL = 1 };
+#endif
 
 typedef struct {
   int kind, traits, rank;
@@ -37,7 +45,8 @@ typedef struct {
 
 // How one Python type's arrays are read on one backend; array_routes.py explains the members.
 typedef struct {
-  int via;
+  PyTypeObject* type;
+  int via, immutable;
   PyObject *vet, *read, *export, *mark_written, *get_stream;  // each may be null
   int (*native_stream)(int32_t device, void** out);
   const DLExchange* exchange;
@@ -49,6 +58,7 @@ typedef struct {
   const int64_t *shape, *strides;
   int ndim, dtype, device_type, device_id;
   bool read_only, needs_grad;
+  bool of_records;  // its dtype reads uint8, and each element is one of the parameter's structs
   const Route* route;
   void* impl;  // the TensorImpl, if the shim read it
 } Array;
@@ -57,11 +67,8 @@ typedef struct {
 typedef struct {
   PyObject_HEAD
   uint64_t device_types;  // a bit per DLPack device type
-  PyObject *make_route, *routes, *switch_device, *numpy_dtype;
-  struct {
-    PyTypeObject* type;
-    const Route* route;
-  } recent[2];
+  PyObject *make_route, *routes, *switch_device, *can_access, *numpy_dtype;
+  const Route* recent[2];  // never null; threads may race on these, and any route is whole
 } Runtime;
 
 typedef struct {
@@ -87,6 +94,12 @@ typedef struct Written {
   void* impl;
 } Written;
 
+typedef struct NamedStream {
+  struct NamedStream* next;
+  Py_ssize_t index;
+  void* handle;
+} NamedStream;
+
 // One call's state. Scratch memory is on the stack until a call needs more than it has.
 typedef struct {
   jitcu_call call;
@@ -99,6 +112,8 @@ typedef struct {
   void* blocks;
   int device_type, device_id;  // the accelerator that the arrays are on; type 0 for none
   const Route* stream_route;
+  NamedStream* named_streams;  // those that arrays name themselves
+  int shim_flags;  // SHIM_CHECK_MODES, until the shim has read a tensor
   bool failed;
   char* message;
   _Alignas(16) char scratch[2048];
@@ -108,6 +123,7 @@ typedef struct {
 static void* grow_frame(Frame* frame, size_t size);
 static int hold(Frame* frame, PyObject* owned);
 static int refuse(Frame* frame, const char* reason, PyObject* object, const Array* array);
+static int warn_once(Frame* frame, Py_ssize_t index, const char* reason);
 
 INLINE void* take(Frame* frame, size_t size) {
   size = (size + 7) & ~(size_t)7;

@@ -16,6 +16,8 @@ INLINE void open_frame(Frame* frame, const Function* function) {
   frame->blocks = NULL;
   frame->device_type = frame->device_id = 0;
   frame->stream_route = NULL;
+  frame->named_streams = NULL;
+  frame->shim_flags = SHIM_CHECK_MODES;
   frame->failed = false;
 }
 
@@ -99,4 +101,13 @@ static COLD int refuse(Frame* frame, const char* reason, PyObject* object, const
   Py_XDECREF(cause);
   Py_XDECREF(traceback);
   return -1;
+}
+
+// It fails, and will warn again, if the user has made the warning an error.
+static COLD int warn_once(Frame* frame, Py_ssize_t index, const char* reason) {
+  int* traits = (int*)&frame->function->params[index].traits;
+  if (RELAXED_LOAD(*traits) & WARNED) return 0;
+  if (hold(frame, PyObject_CallMethod(frame->function->signature, "warn", "sn", reason, index)) < 0) return -1;
+  __atomic_fetch_or(traits, WARNED, __ATOMIC_RELAXED);
+  return 0;
 }

@@ -12,6 +12,7 @@ INLINE int convert(Frame* frame, const Param* param, PyObject* object, void** ou
       __attribute__((fallthrough));
     case KIND_TENSOR: return fill_tensor(frame, param, object, *out = take(frame, sizeof(Tensor)));
     case KIND_VIEW: return fill_view(frame, param, object, out);
+    case KIND_VIEW_POINTER: return fill_view_pointer(frame, param, object, slot);
     case KIND_POINTER: return fill_pointer(frame, param, object, slot);
     case KIND_LIST: return fill_list(frame, param, object, *out = take(frame, sizeof(TensorList)));
     case KIND_SIGNED:
@@ -19,6 +20,7 @@ INLINE int convert(Frame* frame, const Param* param, PyObject* object, void** ou
     case KIND_BOOL: return to_bool(frame, param, object, slot);
     case KIND_STRING: return to_string(frame, param, object, slot);
     case KIND_STRUCT: return to_struct(frame, param, object, out);
+    case KIND_COMPLEX: return to_complex(frame, param, object, out);
     default: return to_real(frame, param, object, slot);
   }
 }
@@ -134,8 +136,12 @@ static PyObject* function_repr(Function* function) {
 
 // Functions and libraries are immutable, so a model that holds one can be copied.
 static PyObject* copy_self(PyObject* self, PyObject* args) { return Py_NewRef(self); }
-static PyMethodDef COPY_METHODS[] = {
-    {"__copy__", copy_self, METH_VARARGS}, {"__deepcopy__", copy_self, METH_VARARGS}, {NULL}};
+#define COPY_METHODS \
+  {"__copy__", copy_self, METH_VARARGS}, { "__deepcopy__", copy_self, METH_VARARGS }
+
+static PyObject* function_reduce(Function* function, PyObject* unused) {
+  return PyObject_CallMethod(function->signature, "reduce", NULL);
+}
 
 static PyTypeObject FunctionType = {
     PyVarObject_HEAD_INIT(NULL, 0).tp_name = "jitcu_core._native.Function",
@@ -147,7 +153,7 @@ static PyTypeObject FunctionType = {
     .tp_new = function_new,
     .tp_dealloc = (destructor)function_dealloc,
     .tp_repr = (reprfunc)function_repr,
-    .tp_methods = COPY_METHODS,
+    .tp_methods = (PyMethodDef[]){COPY_METHODS, {"__reduce__", (PyCFunction)function_reduce, METH_NOARGS}, {NULL}},
     .tp_getset = (PyGetSetDef[]){{"__name__", (getter)signature_member, NULL, NULL, "name"},
                                  {"__doc__", (getter)signature_member, NULL, NULL, "declaration"},
                                  {"__signature__", (getter)signature_member, NULL, NULL, "python_signature"},

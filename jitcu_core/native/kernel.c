@@ -56,12 +56,16 @@ INLINE int read_sizes(const Kernel* kernel, const char* what, PyObject* object, 
   return LIKELY(fits) ? 0 : refuse_size(kernel, what, object);
 }
 
-static COLD int recover(Frame* frame, const jitcu_launch* s, int status, int attempt) {
-  return hold(
-      frame, PyObject_CallMethod(frame->function->signature, "recover", "iii((LLL)(LLL)(LLL)LNN)", attempt, status,
-                                 frame->call.device_, s->grid_[0], s->grid_[1], s->grid_[2], s->block_[0], s->block_[1],
-                                 s->block_[2], s->cluster_[0], s->cluster_[1], s->cluster_[2], s->shared_bytes_,
-                                 PyBool_FromLong(s->cooperative_), PyBool_FromLong(s->pdl_)));
+// The fields of a LaunchShape.
+static COLD PyObject* shape_tuple(const jitcu_launch* s) {
+  return Py_BuildValue("(LLL)(LLL)(LLL)LNN", s->grid_[0], s->grid_[1], s->grid_[2], s->block_[0], s->block_[1],
+                       s->block_[2], s->cluster_[0], s->cluster_[1], s->cluster_[2], s->shared_bytes_,
+                       PyBool_FromLong(s->cooperative_), PyBool_FromLong(s->pdl_));
+}
+
+static COLD int recover(Frame* frame, const jitcu_launch* shape, int status, int attempt) {
+  return hold(frame, PyObject_CallMethod(frame->function->signature, "recover", "iiiN", attempt, status,
+                                         frame->call.device_, shape_tuple(shape)));
 }
 
 INLINE int start(Frame* frame, const Launch* launch, jitcu_launch* shape) {
@@ -106,8 +110,8 @@ static void keep(Launch* launch, PyObject** member, PyObject* object) {
 }
 
 INLINE Launch* make_launch(Kernel* kernel, PyObject* grid, PyObject* block, PyObject* shared_bytes) {
-  Launch* launch = spare_launch;
-  spare_launch = NULL;
+  Launch* launch = HAS_GIL ? spare_launch : NULL;
+  if (HAS_GIL) spare_launch = NULL;
   if (LIKELY(launch)) PyObject_Init((PyObject*)launch, &LaunchType);
   else if (!(launch = PyObject_GC_New(Launch, &LaunchType))) return NULL;
   *launch = (Launch){launch->ob_base, call_launch, (Kernel*)Py_NewRef(kernel)};
@@ -168,12 +172,18 @@ static void launch_dealloc(Launch* launch) {
     Py_XDECREF(launch->stream);
   }
   Py_DECREF(launch->kernel);
-  if (LIKELY(!spare_launch)) spare_launch = launch;
+  if (LIKELY(HAS_GIL && !spare_launch)) spare_launch = launch;
   else PyObject_GC_Del(launch);
 }
 
 static PyObject* launch_repr(Launch* launch) {
   return PyUnicode_FromFormat("<jitcu launch of %S>", launch->kernel->function->signature);
+}
+
+static PyObject* launch_reduce(Launch* launch, PyObject* unused) {
+  return PyObject_CallMethod(launch->kernel->function->signature, "reduce_launch", "ONOK", launch->kernel,
+                             shape_tuple(&launch->shape), launch->grid ? launch->grid : Py_None,
+                             (unsigned long long)(uintptr_t)launch->stream_handle);
 }
 
 static PyTypeObject LaunchType = {
@@ -185,7 +195,7 @@ static PyTypeObject LaunchType = {
     .tp_traverse = (traverseproc)launch_traverse,
     .tp_dealloc = (destructor)launch_dealloc,
     .tp_repr = (reprfunc)launch_repr,
-    .tp_methods = COPY_METHODS,
+    .tp_methods = (PyMethodDef[]){COPY_METHODS, {"__reduce__", (PyCFunction)launch_reduce, METH_NOARGS}, {NULL}},
 };
 
 static PyObject* kernel_new(PyTypeObject* type, PyObject* args, PyObject* keywords) {
@@ -207,6 +217,8 @@ static void kernel_dealloc(Kernel* kernel) {
 
 static PyObject* kernel_member(Kernel* kernel, void* name) { return signature_member(kernel->function, name); }
 
+static PyObject* kernel_reduce(Kernel* kernel, PyObject* unused) { return function_reduce(kernel->function, NULL); }
+
 static PyObject* kernel_repr(Kernel* kernel) {
   return PyUnicode_FromFormat("<jitcu kernel %S>", kernel->function->signature);
 }
@@ -224,8 +236,8 @@ static PyTypeObject KernelType = {
         (PyMethodDef[]){{"configure", (PyCFunction)(void (*)(void))kernel_configure, METH_VARARGS | METH_KEYWORDS,
                          "configure($self, grid, block, shared_bytes=0, *, cluster=None, cooperative=False, pdl=False, "
                          "stream=None)\n--\n\nA launch of this kernel; call it with the kernel's arguments."},
-                        {"__copy__", copy_self, METH_VARARGS},
-                        {"__deepcopy__", copy_self, METH_VARARGS},
+                        COPY_METHODS,
+                        {"__reduce__", (PyCFunction)kernel_reduce, METH_NOARGS},
                         {NULL}},
     .tp_getset = (PyGetSetDef[]){{"__name__", (getter)kernel_member, NULL, NULL, "name"},
                                  {"__doc__", (getter)kernel_member, NULL, NULL, "declaration"},

@@ -69,11 +69,11 @@ typedef struct {
 
 static PyObject* namespace_getattr(Namespace* self, PyObject* name) {
   struct Found* recent = self->recent + (uintptr_t)name / 64 % Py_ARRAY_LENGTH(self->recent);
-  if (LIKELY(recent->name == name)) return Py_NewRef(recent->function);
+  if (LIKELY(HAS_GIL && recent->name == name)) return Py_NewRef(recent->function);
   PyObject* found = self->functions ? PyDict_GetItemWithError(self->functions, name) : NULL;
   if (LIKELY(found)) {
     // Only an exact str, whose release runs no code. The dict keeps the function.
-    if (PyUnicode_CheckExact(name)) {
+    if (HAS_GIL && PyUnicode_CheckExact(name)) {
       Py_XSETREF(recent->name, Py_NewRef(name));
       recent->function = found;
     }
@@ -116,5 +116,5 @@ static PyTypeObject NamespaceType = {
     .tp_init = (initproc)namespace_init,
     .tp_dealloc = (destructor)namespace_dealloc,
     .tp_getattro = (getattrofunc)namespace_getattr,
-    .tp_methods = COPY_METHODS,
+    .tp_methods = (PyMethodDef[]){COPY_METHODS, {NULL}},
 };

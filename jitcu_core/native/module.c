@@ -72,5 +72,8 @@ PyMODINIT_FUNC PyInit__native(void) {
   for (size_t i = 0; module && i < Py_ARRAY_LENGTH(types); ++i)
     if (PyModule_AddType(module, types[i]) < 0) Py_CLEAR(module);
   if (module && add_tables(module) < 0) Py_CLEAR(module);
+#ifdef Py_GIL_DISABLED
+  if (module) PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED);
+#endif
   return module;
 }

@@ -6,9 +6,11 @@
 static struct {
   const TorchShim* shim;
   Py_ssize_t impl_offset;
+  PyObject *forward_ad, *level_name;  // the dict of torch.autograd.forward_ad, and a key in it
   uint8_t dtype_plus_one[256], device_type[256];
 } torch;
 
+static const Route NO_ROUTE;
 static const char ROUTE_CAPSULE[] = "jitcu.route";
 
 // The Route's members are borrowed from the tuple from array_routes.py, kept as the capsule's context.
@@ -25,11 +27,12 @@ static PyObject* make_route(Runtime* runtime, PyTypeObject* type) {
   unsigned long long native_stream;
   if (!route) {
     PyErr_NoMemory();
-  } else if (PyArg_ParseTuple(members, "iOOOOOKO", &route->via, &route->vet, &route->read, &route->export,
-                              &route->mark_written, &route->get_stream, &native_stream, &exchange)) {
+  } else if (PyArg_ParseTuple(members, "ipOOOOOKO", &route->via, &route->immutable, &route->vet, &route->read,
+                              &route->export, &route->mark_written, &route->get_stream, &native_stream, &exchange)) {
     PyObject** optional[] = {&route->vet, &route->read, &route->export, &route->mark_written, &route->get_stream};
     for (size_t i = 0; i < sizeof optional / sizeof *optional; ++i)
       if (*optional[i] == Py_None) *optional[i] = NULL;
+    route->type = type;
     route->native_stream = (int (*)(int32_t, void**))(uintptr_t)native_stream;
     if (PyCapsule_IsValid(exchange, "dlpack_exchange_api")) {
       const DLExchange* api = PyCapsule_GetPointer(exchange, "dlpack_exchange_api");
@@ -56,15 +59,17 @@ static NOINLINE const Route* look_up_route(Runtime* runtime, PyTypeObject* type)
     Py_DECREF(made);
     if (!capsule) return NULL;
   }
-  runtime->recent[1] = runtime->recent[0];
-  runtime->recent[0].type = type;
-  return runtime->recent[0].route = PyCapsule_GetPointer(capsule, ROUTE_CAPSULE);
+  const Route* route = PyCapsule_GetPointer(capsule, ROUTE_CAPSULE);
+  __atomic_store_n(&runtime->recent[1], __atomic_exchange_n(&runtime->recent[0], route, __ATOMIC_ACQ_REL),
+                   __ATOMIC_RELEASE);
+  return route;
 }
 
 INLINE const Route* route_of(Runtime* runtime, PyTypeObject* type) {
-  if (LIKELY(runtime->recent[0].type == type)) return runtime->recent[0].route;
-  if (runtime->recent[1].type == type) return runtime->recent[1].route;
-  return look_up_route(runtime, type);
+  const Route* route = __atomic_load_n(&runtime->recent[0], __ATOMIC_ACQUIRE);
+  if (LIKELY(route->type == type)) return route;
+  route = __atomic_load_n(&runtime->recent[1], __ATOMIC_ACQUIRE);
+  return route->type == type ? route : look_up_route(runtime, type);
 }
 
 static int dtype_from_dlpack(const DLTensor* tensor) {
@@ -101,9 +106,7 @@ static int from_dltensor(Frame* frame, PyObject* object, const DLTensor* tensor,
 }
 
 // The capsule is left unconsumed, so dropping it after the call runs the producer's deleter.
-static int read_capsule(Frame* frame, PyObject* object, Array* array) {
-  PyObject* capsule = PyObject_CallOneArg(array->route->export, object);
-  if (hold(frame, capsule) < 0) return refuse(frame, "unreadable", object, NULL);
+static int read_capsule(Frame* frame, PyObject* object, PyObject* capsule, Array* array) {
   if (PyCapsule_IsValid(capsule, "dltensor"))
     return from_dltensor(frame, object, PyCapsule_GetPointer(capsule, "dltensor"), array);
   const DLVersioned* owned = PyCapsule_GetPointer(capsule, "dltensor_versioned");
@@ -117,15 +120,26 @@ static int read_capsule(Frame* frame, PyObject* object, Array* array) {
 static int divide_strides(Frame* frame, PyObject* object, const int64_t* in_bytes, Array* array) {
   int64_t* strides = take(frame, array->ndim * sizeof *strides);
   if (!strides) return -1;
-  const int itemsize = DTYPES[array->dtype].itemsize, shift = __builtin_ctz(itemsize);
+  const int64_t itemsize =
+      array->of_records ? frame->function->params[frame->index].size : DTYPES[array->dtype].itemsize;
+  const int shift = itemsize & (itemsize - 1) ? -1 : __builtin_ctzll(itemsize);  // a division is slow
   bool uneven = false, empty = false;
   for (int dim = 0; dim < array->ndim; ++dim) {
-    strides[dim] = in_bytes[dim] >> shift;
-    uneven |= array->shape[dim] > 1 && in_bytes[dim] & (itemsize - 1);
+    strides[dim] = LIKELY(shift >= 0) ? in_bytes[dim] >> shift : in_bytes[dim] / itemsize;
+    uneven |= array->shape[dim] > 1 && strides[dim] * itemsize != in_bytes[dim];
     empty |= array->shape[dim] == 0;
   }
   array->strides = strides;
   return uneven && !empty ? refuse(frame, "misaligned", object, array) : 0;
+}
+
+// For a dtype that jitcu has no number for, which may be a record that fits the parameter's struct.
+static COLD int read_as_records(Frame* frame, PyObject* object, PyObject* dtype, Array* array) {
+  PyObject* fits = PyObject_CallMethod(frame->function->signature, "fits_records", "nO", frame->index, dtype);
+  if (hold(frame, fits) < 0) return refuse(frame, "unreadable", object, NULL);
+  array->of_records = fits == Py_True;
+  if (array->of_records) array->dtype = DTYPE_uint8;
+  return 0;
 }
 
 // The leading members of NumPy's array and dtype structs, the same in NumPy 1 and 2.
@@ -163,6 +177,7 @@ static int read_numpy(Frame* frame, PyObject* object, Array* array) {
     if (hold(frame, code) < 0) return -1;
     array->dtype = (int)PyLong_AsLong(code);
   }
+  if (array->dtype < 0 && read_as_records(frame, object, (PyObject*)numpy->dtype, array) < 0) return -1;
   array->data = numpy->data;
   array->shape = numpy->shape;
   array->ndim = numpy->ndim;
@@ -173,17 +188,24 @@ static int read_numpy(Frame* frame, PyObject* object, Array* array) {
   return divide_strides(frame, object, numpy->strides, array);
 }
 
-// raw is a RawArray from a backend's reader.
+// raw is a RawArray, from a backend's reader or from torch_route.py.
 static int read_raw(Frame* frame, PyObject* object, PyObject* raw, Array* array) {
   unsigned long long address;
-  PyObject *shape, *strides, *dtype;
+  PyObject *shape, *strides, *dtype, *stream = Py_None;
   int read_only;
-  if (!PyArg_ParseTuple(raw, "KO!O!Oiip", &address, &PyTuple_Type, &shape, &PyTuple_Type, &strides, &dtype,
-                        &array->device_type, &array->device_id, &read_only))
+  if (!PyArg_ParseTuple(raw, "KO!O!Oiip|O", &address, &PyTuple_Type, &shape, &PyTuple_Type, &strides, &dtype,
+                        &array->device_type, &array->device_id, &read_only, &stream))
     return refuse(frame, "unreadable", object, NULL);
   PyObject* code = PyObject_CallOneArg(frame->function->runtime->numpy_dtype, dtype);
   if (hold(frame, code) < 0) return -1;
   array->dtype = (int)PyLong_AsLong(code);
+  if (array->dtype < 0 && read_as_records(frame, object, dtype, array) < 0) return -1;
+  if (stream != Py_None) {
+    NamedStream* named = take(frame, sizeof *named);
+    if (!named) return -1;
+    *named = (NamedStream){frame->named_streams, frame->index, PyLong_AsVoidPtr(stream)};
+    frame->named_streams = named;
+  }
   array->data = (void*)(uintptr_t)address;
   array->ndim = (int)PyTuple_GET_SIZE(shape);
   array->read_only = read_only;
@@ -216,12 +238,16 @@ static int read_by_route(Frame* frame, PyObject* object, Array* array) {
     if (route->exchange->export_borrowed(object, &tensor)) return refuse(frame, "unreadable", object, NULL);
     return from_dltensor(frame, object, &tensor, array);
   }
-  return route->export ? read_capsule(frame, object, array) : refuse(frame, "type", object, NULL);
+  if (!route->export) return refuse(frame, "type", object, NULL);
+  PyObject* exported = PyObject_CallOneArg(route->export, object);
+  if (hold(frame, exported) < 0) return refuse(frame, "unreadable", object, NULL);
+  if (route->via == VIA_TORCH) return read_raw(frame, object, exported, array);
+  return read_capsule(frame, object, exported, array);
 }
 
 static NOINLINE int read_general(Frame* frame, const Param* param, PyObject* object, Array* array) {
   array->impl = NULL;
-  array->read_only = array->needs_grad = false;
+  array->read_only = array->needs_grad = array->of_records = false;
   if (array->route->vet) {
     PyObject* written = param->traits & WRITTEN ? Py_True : Py_False;
     PyObject* needs_grad = PyObject_Vectorcall(array->route->vet, (PyObject*[]){object, written}, 2, NULL);
@@ -230,21 +256,32 @@ static NOINLINE int read_general(Frame* frame, const Param* param, PyObject* obj
     Py_DECREF(needs_grad);
   }
   if (read_by_route(frame, object, array) < 0) return -1;
+  array->read_only |= array->route->immutable;
   bool empty = false;
   for (int dim = 0; dim < array->ndim; ++dim) empty |= array->shape[dim] == 0;
   if (empty) array->data = NULL;  // as torch has it, and an empty array cannot be misaligned
   return array->data || empty ? 0 : refuse(frame, "no_data", object, array);
 }
 
+// Whether the program is inside torch.autograd.forward_ad.dual_level().
+static NOINLINE bool in_dual_level(void) {
+  PyObject* level = PyDict_GetItem(torch.forward_ad, torch.level_name);  // a small int, which never dies
+  return !level || PyLong_AsLong(level) >= 0;
+}
+
 INLINE int read_array(Frame* frame, const Param* param, PyObject* object, Array* array) {
   const Route* route = array->route = route_of(frame->function->runtime, Py_TYPE(object));
   if (UNLIKELY(!route)) return -1;
-  if (UNLIKELY(route->via != VIA_TORCH || route->read || !torch.shim)) return read_general(frame, param, object, array);
+  const TorchShim* shim = __atomic_load_n(&torch.shim, __ATOMIC_ACQUIRE);
+  if (UNLIKELY(route->via != VIA_TORCH || route->read || !shim)) return read_general(frame, param, object, array);
 
   void* impl = *(void**)((char*)object + torch.impl_offset);
   TorchTensor tensor;
-  if (UNLIKELY(!torch.shim->read(impl, param->traits & WRITTEN, &tensor) || tensor.ndim > MAX_RANK))
+  _Static_assert((int)WRITTEN == (int)SHIM_WRITTEN, "the trait is passed on as the flag");
+  if (UNLIKELY(!shim->read(impl, (param->traits & WRITTEN) | frame->shim_flags, &tensor) || tensor.ndim > MAX_RANK ||
+               (tensor.in_autograd && in_dual_level())))
     return read_general(frame, param, object, array);
+  frame->shim_flags = 0;
   array->dtype = torch.dtype_plus_one[tensor.scalar_type] - 1;
   array->device_type = torch.device_type[tensor.device_type];
   if (UNLIKELY(array->dtype < 0 || !array->device_type)) {
@@ -258,51 +295,24 @@ INLINE int read_array(Frame* frame, const Param* param, PyObject* object, Array*
   array->strides = tensor.strides;
   array->ndim = tensor.ndim;
   array->device_id = tensor.device_id;
-  array->read_only = false;
+  array->read_only = array->of_records = false;
   array->needs_grad = tensor.needs_grad;
   array->impl = impl;
   return 0;
 }
 
-static NOINLINE int ask_for_stream(PyObject* getter, int device, void** out) {
-  PyObject* index = PyLong_FromLong(device);
-  PyObject* stream = index ? PyObject_CallOneArg(getter, index) : NULL;
-  Py_XDECREF(index);
-  if (!stream) return -1;
-  *out = PyLong_AsVoidPtr(stream);
-  Py_DECREF(stream);
-  return PyErr_Occurred() ? -1 : 0;
-}
-
-// The stream of the first array on the backend's device; None's route serves calls without one.
-INLINE int find_stream(Frame* frame) {
-  Runtime* runtime = frame->function->runtime;
-  if (runtime->device_types >> DL_CPU & 1 && !frame->stream_route) return 0;
-  const Route* route = frame->stream_route ? frame->stream_route : route_of(runtime, Py_TYPE(Py_None));
-  if (UNLIKELY(!route)) return -1;
-  const int device = frame->call.device_;
-  void** out = &frame->call.stream_;
-  int status = 0;
-  if (route->native_stream) status = route->native_stream(device, out);
-  else if (route->get_stream) return ask_for_stream(route->get_stream, device, out);
-  else if (route->exchange && device >= 0) status = route->exchange->current_stream(frame->device_type, device, out);
-  if (LIKELY(status == 0)) return 0;
-  if (!PyErr_Occurred()) {
-    fail_call(&frame->call, "could not get the current stream of device %d (status %d)", device, status);
-    raise_kernel_error(frame);
-  }
-  return -1;
-}
-
 static PyObject* runtime_new(PyTypeObject* type, PyObject* args, PyObject* keywords) {
   unsigned long long device_types;
-  PyObject *make_route, *switch_device, *numpy_dtype;
-  if (!PyArg_ParseTuple(args, "KOOO", &device_types, &make_route, &switch_device, &numpy_dtype)) return NULL;
+  PyObject *make_route, *switch_device, *can_access, *numpy_dtype;
+  if (!PyArg_ParseTuple(args, "KOOOO", &device_types, &make_route, &switch_device, &can_access, &numpy_dtype))
+    return NULL;
   Runtime* runtime = (Runtime*)type->tp_alloc(type, 0);
   if (!runtime) return NULL;
   runtime->device_types = device_types;
   runtime->make_route = Py_NewRef(make_route);
   runtime->switch_device = switch_device == Py_None ? NULL : Py_NewRef(switch_device);
+  runtime->recent[0] = runtime->recent[1] = &NO_ROUTE;
+  runtime->can_access = Py_NewRef(can_access);
   runtime->numpy_dtype = Py_NewRef(numpy_dtype);
   runtime->routes = PyDict_New();
   if (!runtime->routes) Py_CLEAR(runtime);
@@ -312,6 +322,7 @@ static PyObject* runtime_new(PyTypeObject* type, PyObject* args, PyObject* keywo
 static void runtime_dealloc(Runtime* runtime) {
   Py_XDECREF(runtime->make_route);
   Py_XDECREF(runtime->switch_device);
+  Py_XDECREF(runtime->can_access);
   Py_XDECREF(runtime->numpy_dtype);
   Py_XDECREF(runtime->routes);
   Py_TYPE(runtime)->tp_free(runtime);
@@ -327,7 +338,10 @@ static PyTypeObject RuntimeType = {
 
 static PyObject* set_torch_shim(PyObject* module, PyObject* args) {
   unsigned long long address;
-  if (!PyArg_ParseTuple(args, "Kn", &address, &torch.impl_offset)) return NULL;
-  torch.shim = (const TorchShim*)(uintptr_t)address;
+  PyObject* forward_ad;
+  if (!PyArg_ParseTuple(args, "KnO!", &address, &torch.impl_offset, &PyDict_Type, &forward_ad)) return NULL;
+  if (!(torch.level_name = PyUnicode_InternFromString("_current_level"))) return NULL;
+  torch.forward_ad = Py_NewRef(forward_ad);
+  __atomic_store_n(&torch.shim, (const TorchShim*)(uintptr_t)address, __ATOMIC_RELEASE);
   Py_RETURN_NONE;
 }

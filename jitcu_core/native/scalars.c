@@ -138,16 +138,64 @@ static NOINLINE int to_string(Frame* frame, const Param* param, PyObject* object
   return strlen(*out) == (size_t)length ? 0 : refuse(frame, "nul", object, NULL);
 }
 
-static NOINLINE int to_struct(Frame* frame, const Param* param, PyObject* object, void** out) {
+static void* take_aligned(Frame* frame, const Param* param) {
   char* room = take(frame, param->size + param->align);
-  if (!room) return -1;
-  *out = room + (-(uintptr_t)room & (param->align - 1));
+  return room ? room + (-(uintptr_t)room & (param->align - 1)) : NULL;
+}
+
+static bool derives_from(PyObject* object, const char* type_name) {
+  PyObject* bases = Py_TYPE(object)->tp_mro;
+  for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(bases); ++i)
+    if (!strcmp(((PyTypeObject*)PyTuple_GET_ITEM(bases, i))->tp_name, type_name)) return true;
+  return false;
+}
+
+// NumPy's numbers are buffers too, but their bytes are not what a struct's fields mean.
+static bool is_numpy_number(PyObject* object) {
+  if (!Py_TYPE(object)->tp_as_number || !Py_TYPE(object)->tp_as_number->nb_float) return false;
+  if (!derives_from(object, "numpy.ndarray"))
+    return derives_from(object, "numpy.generic") && !derives_from(object, "numpy.flexible");
+  return !((NumpyArray*)object)->ndim && memchr("biufc", ((NumpyArray*)object)->dtype->kind, 5);
+}
+
+static NOINLINE int to_struct(Frame* frame, const Param* param, PyObject* object, void** out) {
+  if (is_numpy_number(object)) {
+    // A type such as an 8-bit float takes the scalars of its own dtype.
+    PyObject* type = derives_from(object, "numpy.ndarray") ? (PyObject*)((NumpyArray*)object)->dtype->scalar_type
+                                                           : (PyObject*)Py_TYPE(object);
+    PyObject* code = PyObject_CallOneArg(frame->function->runtime->numpy_dtype, type);
+    if (hold(frame, code) < 0) return -1;
+    const long dtype = PyLong_AsLong(code);
+    if (dtype < 0 || !(param->dtypes >> dtype & 1)) return refuse(frame, "number", object, NULL);
+  }
+  if (!(*out = take_aligned(frame, param))) return -1;
   Py_buffer buffer;
   if (PyObject_GetBuffer(object, &buffer, PyBUF_SIMPLE) < 0) return refuse(frame, "type", object, NULL);
   const bool fits = buffer.len == (Py_ssize_t)param->size;
   if (fits) memcpy(*out, buffer.buf, param->size);
   PyBuffer_Release(&buffer);
   return fits ? 0 : refuse(frame, "struct_size", object, NULL);
+}
+
+// It takes any number. Since a pair of reals may be such a type too, it also takes a struct's bytes.
+static NOINLINE int to_complex(Frame* frame, const Param* param, PyObject* object, void** out) {
+  if (derives_from(object, "_ctypes._SimpleCData")) {
+    if (hold(frame, object = PyObject_GetAttrString(object, "value")) < 0) return -1;
+  } else if (!is_numpy_number(object)) {
+    if (PyObject_CheckBuffer(object)) return to_struct(frame, param, object, out);
+    if (is_array_like(object)) return refuse(frame, "type", object, NULL);
+  }
+  const Py_complex value = PyComplex_AsCComplex(object);
+  if (PyErr_Occurred())
+    return refuse(frame, PyErr_ExceptionMatches(PyExc_OverflowError) ? "range" : "type", object, NULL);
+  const double wide[2] = {value.real, value.imag};
+  const float narrow[2] = {value.real, value.imag};
+  const bool is_wide = param->size == sizeof wide;
+  for (int i = 0; !is_wide && i < 2; ++i)
+    if (isinf(narrow[i]) && !isinf(wide[i])) return refuse(frame, "range", object, NULL);
+  if (!(*out = take_aligned(frame, param))) return -1;
+  memcpy(*out, is_wide ? (const void*)wide : narrow, param->size);
+  return 0;
 }
 
 static NOINLINE PyObject* from_scalar(const Param* result, long long bytes) {

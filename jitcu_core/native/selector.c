@@ -94,6 +94,17 @@ static PyObject* fingerprint(Selector* selector, PyObject* const* args, Py_ssize
   return key;
 }
 
+// A new reference, which stays valid if another thread removes the item.
+INLINE PyObject* get_item(PyObject* table, PyObject* key) {
+#if PY_VERSION_HEX >= 0x030D0000
+  PyObject* value;
+  PyDict_GetItemRef(table, key, &value);
+  return value;
+#else
+  return Py_XNewRef(PyDict_GetItemWithError(table, key));
+#endif
+}
+
 // choose(key, *args, **kwargs)
 static COLD PyObject* choose_anew(PyObject* choose, PyObject* key, PyObject* const* args, Py_ssize_t count,
                                   PyObject* names) {
@@ -108,7 +119,7 @@ static PyObject* call_selector(PyObject* self, PyObject* const* args, size_t fla
   const Py_ssize_t count = PyVectorcall_NARGS(flags);
   PyObject* key = fingerprint(selector, args, count, names);
   if (UNLIKELY(!key)) return NULL;
-  PyObject* chosen = Py_XNewRef(PyDict_GetItemWithError(selector->table, key));
+  PyObject* chosen = get_item(selector->table, key);
   if (UNLIKELY(!chosen) && !PyErr_Occurred()) {
     PyObject* choose = PyObject_GetAttrString(self, "_choose");
     chosen = choose ? choose_anew(choose, key, args, count, names) : NULL;
@@ -133,7 +144,7 @@ static PyObject* call_by_key(PyObject* parts, PyObject* const* args, Py_ssize_t 
   PyObject* key = PyObject_Vectorcall(part[0], args, count, names);
   if (key && !is_plain(key, false)) Py_SETREF(key, PyObject_CallOneArg(part[1], key));
   if (UNLIKELY(!key)) return NULL;
-  PyObject* chosen = Py_XNewRef(PyDict_GetItemWithError(part[2], key));
+  PyObject* chosen = get_item(part[2], key);
   if (UNLIKELY(!chosen) && !PyErr_Occurred()) chosen = choose_anew(part[3], key, args, count, names);
   Py_DECREF(key);
   PyObject* result = chosen ? PyObject_Vectorcall(chosen, args, count, names) : NULL;
@@ -183,5 +194,5 @@ static PyTypeObject SelectorType = {
     .tp_new = selector_new,
     .tp_traverse = (traverseproc)selector_traverse,
     .tp_dealloc = (destructor)selector_dealloc,
-    .tp_methods = COPY_METHODS,
+    .tp_methods = (PyMethodDef[]){COPY_METHODS, {NULL}},
 };

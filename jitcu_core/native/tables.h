@@ -44,11 +44,16 @@ enum { MAX_RANK = 64 };
 #define FOR_EACH_KIND(X)                                                                              \
   X(KIND_VOID) X(KIND_TENSOR) X(KIND_TENSOR_POINTER) X(KIND_VIEW) X(KIND_POINTER) X(KIND_LIST)        \
   X(KIND_SIGNED) X(KIND_UNSIGNED) X(KIND_FLOAT) X(KIND_HALF) X(KIND_BFLOAT) X(KIND_BOOL)              \
-  X(KIND_STRING) X(KIND_STRUCT)
+  X(KIND_STRING) X(KIND_STRUCT) X(KIND_COMPLEX) X(KIND_VIEW_POINTER)
 #define FOR_EACH_VIA(X) X(VIA_NONE) X(VIA_NUMPY) X(VIA_TORCH) X(VIA_DLPACK)
 #define ENUMERATOR(name) name,
 enum Kind { FOR_EACH_KIND(ENUMERATOR) };
-enum Trait { WRITTEN = 1, NULLABLE = 2, ON_HOST = 4, TAKES_ADDRESS = 8, LENIENT = 16 };
+enum Trait {
+  WRITTEN = 1, NULLABLE = 2, ON_HOST = 4, TAKES_ADDRESS = 8, LENIENT = 16,
+  TAKES_RECORDS = 32,  // its elements are structs, so a record array of their size fits
+  TAKES_TABLE = 64, TABLE_WRITTEN = 128,  // a pointer to a View that also takes Views as uint8
+  WARNED = 256  // the dispatcher sets it once it has warned about this argument
+};
 enum Via { FOR_EACH_VIA(ENUMERATOR) };
 
 #define FOR_EACH_CONSTANT(X)                                                                          \
@@ -56,5 +61,6 @@ enum Via { FOR_EACH_VIA(ENUMERATOR) };
   X(LENIENT) X(JITCU_VOID) X(JITCU_BOOL) X(JITCU_SIGNED) X(JITCU_UNSIGNED) X(JITCU_FLOAT)             \
   X(JITCU_CHAR) X(JITCU_PLAIN) X(JITCU_OPAQUE) X(JITCU_POINTER) X(JITCU_TENSOR) X(JITCU_HOST_TENSOR)  \
   X(JITCU_TENSOR_LIST) X(JITCU_BY_VALUE) X(JITCU_BY_REFERENCE) X(JITCU_BY_POINTER) X(JITCU_BY_VIEW)   \
-  X(JITCU_FOUND) X(JITCU_NO_STREAM)
+  X(JITCU_BY_VIEW_POINTER) X(JITCU_BY_CONST_VIEW_POINTER) X(TAKES_RECORDS) X(TAKES_TABLE)             \
+  X(TABLE_WRITTEN) X(JITCU_FOUND) X(JITCU_NO_STREAM)
 // clang-format on

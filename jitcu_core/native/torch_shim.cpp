@@ -4,6 +4,7 @@
 
 #include <c10/core/GradMode.h>
 #include <c10/core/TensorImpl.h>
+#include <c10/core/impl/LocalDispatchKeySet.h>
 
 namespace {
 
@@ -16,8 +17,12 @@ uint64_t plain_keys() {
   return keys.raw_repr() | full_backend_mask;
 }
 const uint64_t unusual_keys = ~plain_keys();
+const uint64_t mode_keys =
+    c10::DispatchKeySet{c10::DispatchKey::Python, c10::DispatchKey::PreDispatch, c10::DispatchKey::Tracer}.raw_repr();
 
-int read_tensor(void* pointer, int written, TorchTensor* out) noexcept try {
+int read_tensor(void* pointer, int flags, TorchTensor* out) noexcept try {
+  const bool written = flags & SHIM_WRITTEN;
+  if (flags & SHIM_CHECK_MODES && c10::impl::tls_local_dispatch_key_set().included_.raw_repr() & mode_keys) return 0;
   auto* impl = static_cast<c10::TensorImpl*>(pointer);
   if (!impl || impl->key_set().raw_repr() & unusual_keys) return 0;
   c10::StorageImpl* storage = impl->unsafe_storage().unsafeGetStorageImpl();
@@ -42,7 +47,8 @@ int read_tensor(void* pointer, int written, TorchTensor* out) noexcept try {
   out->device_id = device.has_index() ? device.index() : 0;
   out->scalar_type = uint8_t(c10::typeMetaToScalarType(dtype));
   out->device_type = uint8_t(device.type());
-  out->needs_grad = written && impl->requires_grad() && c10::GradMode::is_enabled();
+  out->in_autograd = written && impl->autograd_meta();
+  out->needs_grad = out->in_autograd && impl->requires_grad() && c10::GradMode::is_enabled();
   return 1;
 } catch (...) {
   return 0;

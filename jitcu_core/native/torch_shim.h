@@ -2,16 +2,21 @@
 #pragma once
 #include <stdint.h>
 
+enum { SHIM_WRITTEN = 1, SHIM_CHECK_MODES = 2 };
+
 typedef struct {
   void* data;
   const int64_t *shape, *strides;
   int32_t ndim, device_id;
   uint8_t scalar_type, device_type;  // torch's own numbering
-  uint8_t needs_grad;  // requires grad, in grad mode; set only for a written tensor
+  // These two are set only for a written tensor.
+  uint8_t needs_grad;  // it requires grad, in grad mode
+  uint8_t in_autograd;  // autograd knows of it, so it may have a forward-mode tangent
 } TorchTensor;
 
 typedef struct {
-  // Returns 0 for any tensor that is not plain and dense; the general route then judges it.
-  int (*read)(void* impl, int written, TorchTensor* out);
+  // Returns 0 for any tensor that is not plain and dense, and with SHIM_CHECK_MODES while a tracer
+  // or another mode is active. The general route then judges the tensor.
+  int (*read)(void* impl, int flags, TorchTensor* out);
   void (*bump_version)(void* impl);
 } TorchShim;

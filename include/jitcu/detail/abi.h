@@ -22,7 +22,14 @@ enum jitcu_category {
   JITCU_TENSOR_LIST
 };
 
-enum jitcu_form { JITCU_BY_VALUE, JITCU_BY_REFERENCE, JITCU_BY_POINTER, JITCU_BY_VIEW };
+enum jitcu_form {
+  JITCU_BY_VALUE,
+  JITCU_BY_REFERENCE,
+  JITCU_BY_POINTER,
+  JITCU_BY_VIEW,
+  JITCU_BY_VIEW_POINTER,  // View<T, N>*, in a host function
+  JITCU_BY_CONST_VIEW_POINTER
+};
 
 enum jitcu_state { JITCU_FOUND, JITCU_NO_STREAM, JITCU_UNRESOLVED };
 

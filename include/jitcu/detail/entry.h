@@ -15,6 +15,13 @@ constexpr bool passable_(jitcu_type type_) {
   return type_.form_ != JITCU_BY_VALUE || (type_.category_ != JITCU_OBJECT && type_.category_ != JITCU_OPAQUE);
 }
 
+// To a host function a pointer to a View is an optional array. To a kernel it is a table of them.
+template <class Type_> struct Host_param_ : Param_<Type_> {};
+template <class Type_, int Rank_>
+struct Host_param_<jc::View<Type_, Rank_>*> : Passed_<Type_, void*, JITCU_BY_VIEW_POINTER, Rank_> {};
+template <class Type_, int Rank_>
+struct Host_param_<const jc::View<Type_, Rank_>*> : Passed_<Type_, void*, JITCU_BY_CONST_VIEW_POINTER, Rank_> {};
+
 template <int... Index_> struct Indices_ {};
 template <int Count_, int... Index_> struct Count_up_ : Count_up_<Count_ - 1, Count_ - 1, Index_...> {};
 template <int... Index_> struct Count_up_<0, Index_...> {
@@ -24,7 +31,7 @@ template <int... Index_> struct Count_up_<0, Index_...> {
 template <class, class Result_, class Stream_, class... Args_> struct Entry_;
 template <int... Index_, class Result_, class Stream_, class... Args_>
 struct Entry_<Indices_<Index_...>, Result_, Stream_, Args_...> {
-  static constexpr jitcu_type types_[] = {Param_<Result_>::type_(), Param_<Args_>::type_()...};
+  static constexpr jitcu_type types_[] = {Param_<Result_>::type_(), Host_param_<Args_>::type_()...};
 
   static void thunk_([[maybe_unused]] jitcu_address address_, [[maybe_unused]] jitcu_call* call_) {
     constexpr jitcu_type returned_ = Param_<Result_>::type_();

@@ -61,5 +61,8 @@ static PyModuleDef MODULE = {PyModuleDef_HEAD_INIT, "jitcu_cpu._runtime", nullpt
 PyMODINIT_FUNC PyInit__runtime() {
   PyObject* module = PyModule_Create(&emulator::MODULE);
   if (module && PyModule_AddIntConstant(module, "launcher", long(emulator::launch_kernel)) < 0) Py_CLEAR(module);
+#ifdef Py_GIL_DISABLED
+  if (module) PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED);
+#endif
   return module;
 }

@@ -17,14 +17,13 @@ from jitcu_core import (
     Status,
     load_helper,
 )
-from jitcu_cuda.device import driver, streams, timing
+from jitcu_cuda.device import arrays, driver, streams, timing
 from jitcu_cuda.elements import ELEMENT_TYPES
 from jitcu_cuda.kernels.launcher import CudaLauncher
 from jitcu_cuda.nvcc.flags import FLAG_VARIABLES
 from jitcu_cuda.recipes import nvcc_advice, nvrtc_advice
 from jitcu_cuda.targets import choose_targets, runs_on
 
-_DLPACK_CUDA, _DLPACK_MANAGED = 2, 13
 _DRIVER_FUNCTION = re.compile(r"cu(?!File)[A-Z]\w+")  # cuFile is a library of its own
 _CUDA_ERROR_NO_DEVICE = 100
 
@@ -32,7 +31,7 @@ _CUDA_ERROR_NO_DEVICE = 100
 class CudaBackend(Backend):
     name = "cuda"
     default_toolchain = "nvcc"
-    device_types = (_DLPACK_CUDA, _DLPACK_MANAGED)
+    device_types = (arrays.DLPACK_CUDA, arrays.DLPACK_MANAGED)
     stream_type = "struct CUstream_st*"
     element_types = ELEMENT_TYPES
     launcher = CudaLauncher()
@@ -81,7 +80,10 @@ class CudaBackend(Backend):
         return streams.stream_getter(framework)
 
     def array_reader(self, framework: str) -> Callable[[Any], RawArray | None] | None:
-        return _read_cupy if framework == "cupy" else None
+        return arrays.reader(framework)
+
+    def can_access(self, address: int) -> bool:
+        return arrays.is_mapped(address)
 
     def prepare_load(self, binary: Binary) -> None:
         _check_compatible(binary)
@@ -90,14 +92,6 @@ class CudaBackend(Backend):
                 ctypes.CDLL("libcuda.so.1", os.RTLD_GLOBAL)  # the binary is not linked to it
             else:
                 _stand_in_for_driver(wanted)
-
-
-def _read_cupy(array: Any) -> RawArray:
-    # CuPy's __dlpack__ asks the driver about every pointer, and lacks the 8-bit floats.
-    memory = array.data
-    return RawArray(
-        memory.ptr, array.shape, array.strides, array.dtype, _DLPACK_CUDA, memory.device_id
-    )
 
 
 def _check_compatible(binary: Binary) -> None:

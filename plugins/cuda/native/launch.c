@@ -141,5 +141,8 @@ PyMODINIT_FUNC PyInit__launch(void) {
   if (module && (EXPORT(address) || EXPORT(tile_address) || EXPORT(MAX_DEVICES) || EXPORT(NOT_READY) ||
                  EXPORT(NOT_A_TILE_SHAPE) || EXPORT(BROKEN_RULE) || EXPORT(WIDE_TILE_GRID)))
     Py_CLEAR(module);
+#ifdef Py_GIL_DISABLED
+  if (module) PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED);
+#endif
   return module;
 }

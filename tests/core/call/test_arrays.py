@@ -59,7 +59,7 @@ def lib(request, torch_fast_path):
     assert torch_fast_path, torch_fast_path.reason
     with pytest.MonkeyPatch.context() as patch:
         if request.param != "shim":
-            _native.set_torch_shim(0, 0)
+            _native.set_torch_shim(0, *torch_shim._installed[1:])
         if request.param == "capsule":
             patch.delattr(torch.Tensor, "__dlpack_c_exchange_api__")
         patch.setattr(array_routes, "_runtimes", {})

@@ -27,6 +27,7 @@ static int current() { return stack.empty() ? -1 : int(long(stack.back())) % 100
 extern "C" {
 // Set by the tests.
 int argument_sizes[64], capturing, next_status;
+CUdeviceptr pinned[2];
 // Read by them.
 int launches, failed_launches, loads;
 long long last[16], last_map[32], last_context;
@@ -98,6 +99,16 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute what, CUdevice devi
     case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: *value = 232448; break;
     default: return CUDA_ERROR_INVALID_VALUE;
   }
+  return CUDA_SUCCESS;
+}
+
+// Addresses from 0x7000'0000'0000 are device 0's, and from 0x7100'0000'0000 device 1's.
+CUresult cuPointerGetAttributes(unsigned, CUpointer_attribute* what, void** value, CUdeviceptr address) {
+  const bool is_pinned = address >= pinned[0] && address < pinned[1];
+  const int device = int(address >> 40) - 0x70;
+  if (*what == CU_POINTER_ATTRIBUTE_DEVICE_POINTER) *(CUdeviceptr*)*value = is_pinned ? address : 0;
+  else if (*what == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL) *(int*)*value = device == 0 || device == 1 ? device : -2;
+  else return CUDA_ERROR_INVALID_VALUE;
   return CUDA_SUCCESS;
 }
 

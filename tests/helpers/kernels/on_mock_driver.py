@@ -1,6 +1,7 @@
 """Launches on driver.cpp, in a process of its own. Prints each scenario's traceback, or ""."""
 
 import ctypes
+import functools
 import json
 import struct
 import sys
@@ -103,6 +104,56 @@ def the_arguments_have_their_cxx_layout():
     )
     view = struct.pack("5q", 0x7000_0000_1000, 2, 3, 3, 1)
     assert seen == view + struct.pack("=be", -3, 1.5) + pair + struct.pack("=q?q", 1 << 40, True, 0)
+
+
+class Described:
+    """An array that has only __cuda_array_interface__."""
+
+    def __init__(self, address=0x7000_0000_1000, **changes):
+        known = {"shape": (2, 3), "typestr": "<f4", "data": (address, False), "version": 3}
+        self.__cuda_array_interface__ = known | changes
+
+
+@scenario
+def an_array_interface_gives_its_layout_device_and_stream():
+    mod, rest = load(), (0, 0, bytes(16), 0, False)
+    for strides, expected in ((None, (3, 1)), ((4, 8), (1, 2))):
+        launch = functools.partial(mod.mixed[1, 1], Described(strides=strides), *rest, None)
+        assert arguments_of(launch, [40]) == struct.pack("5q", 0x7000_0000_1000, 2, 3, *expected)
+    for stream, handle in ((None, 0), (1, 0), (2, 2), (1 << 40, 1 << 40)):
+        mod.one[1, 1](Described(0x7100_0000_0000, stream=stream))
+        assert (last().device, last().stream) == (1, handle)
+    mod.mixed[1, 1](Described(), *rest, Described(stream=77))
+    assert last().stream == 77
+    with pytest.warns(jitcu.UsageWarning, match=r"mixed\(\): argument 7 .* another stream"):
+        mod.mixed[1, 1](Array((2, 3)), *rest, Described(stream=77))
+    assert last().stream == 500
+    mod.one[1, 1](Described(0, shape=(0,)))
+
+
+@scenario
+def a_bad_array_interface_is_refused():
+    one = load().one[1, 1]
+    for array, words in (
+        (Described(data=(0x7000_0000_1000, True)), "read-only"),
+        (Described(mask=Described()), "has a mask"),
+        (Described(0x1000), "does not know its address"),
+        (Described(typestr=">f4"), "does not know"),
+        (Described(strides=(4,)), "cannot be read"),
+        (object(), "must be an array"),
+    ):
+        with pytest.raises((TypeError, ValueError), match=words):
+            one(array)
+
+
+@scenario
+def host_memory_is_taken_only_if_all_of_it_is_pinned():
+    one, host = load().one[1, 1], np.zeros(8, "f4")
+    (ctypes.c_uint64 * 2).in_dll(mock, "pinned")[:] = host.ctypes.data, host.ctypes.data + 16
+    assert arguments_of(lambda: one(host[:4]), [8]) == struct.pack("q", host.ctypes.data)
+    for outside in (host[:5], host[4:]):
+        with pytest.raises(ValueError, match="but the function runs on cuda"):
+            one(outside)
 
 
 @scenario

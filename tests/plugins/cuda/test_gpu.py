@@ -50,7 +50,7 @@ def cupy():
 @pytest.fixture(params=["shim", "general"])
 def route(request):
     if request.param == "general":
-        _native.set_torch_shim(0, 0)
+        _native.set_torch_shim(0, *torch_shim._installed[1:])
     yield
     _native.set_torch_shim(*torch_shim._installed)
 
