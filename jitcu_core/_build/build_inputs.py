@@ -3,24 +3,30 @@
 import contextlib
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from jitcu_core._build.hidden_inputs import (
     behind_scripts,
-    embedded_files,
-    library_paths,
+    check_flags_name_their_inputs,
+    driver_parts,
+    files_at,
+    macro_definitions,
     named_files,
+    option_values,
+    precompiled_headers,
     with_response_files,
 )
-from jitcu_core._cache.manifest import FILE, PROGRAM, SHARED_OBJECT, Snapshot
+from jitcu_core._build.text_lookups import Texts, UntrackableError, read_text, summarize
+from jitcu_core._cache.manifest import DATED, FILE, PROGRAM, SHARED_OBJECT, Snapshot, file_sizes
 from jitcu_core._codegen.scan import line_file_names
 from jitcu_core._interface.compiler_log import read_depfile, read_link_trace
 from jitcu_core._interface.toolchain import Job
 from jitcu_core._process.schedule import Outcome
 from jitcu_core._request.request import Request
-from jitcu_core._system.files import real_path
+from jitcu_core._system.files import INCLUDE_DIR, real_path
 
 _SHARED_OBJECT_NAME = re.compile(r"\.so(\.\d+)*$")
 _FORCED_INCLUDE = re.compile(r"(^|,)--?(include|imacros|pre-include)(?!-)")
@@ -33,14 +39,29 @@ class BuildInputs(NamedTuple):
     is_native: bool  # the code is tuned to this CPU
 
 
+def with_assembler_inputs(outcome: Outcome) -> Outcome:
+    """Adds what the assembler read to the report, if the step asked it for a depfile."""
+    paths = [p for file in _assembler_depfiles(outcome) for p in read_depfile(_decoded(file))]
+    # It also lists the names that the compiler gave in .file directives.
+    units = {os.path.basename(word) for word in outcome.step.command}
+    paths = [path for path in paths if path not in units and os.path.isfile(path)]
+    if not paths or outcome.report.inputs is None:
+        return outcome
+    return replace(outcome, report=replace(outcome.report, inputs=[*outcome.report.inputs, *paths]))
+
+
 def find_inputs(
     request: Request, job: Job, outcomes: Sequence[Outcome], text_folder: str
 ) -> BuildInputs:
     """`text_folder` holds the sources that were given as text."""
+    flags = with_response_files(request.flags)
+    words = [*(word for outcome in outcomes for word in outcome.step.command), *flags]
+    libraries = list(option_values(words, "-L|--library-path"))
+    libraries += os.environ.get("LIBRARY_PATH", "").split(":")
     headers: list[str] = []
     linked, untracked = [], ""
     for outcome in outcomes:
-        linked += read_link_trace(outcome.trace)
+        linked += _linked_files(outcome, libraries)
         headers += outcome.report.inputs or ()
         depfile = outcome.step.depfile
         if outcome.report.inputs is None or (depfile and not depfile.is_file()):
@@ -52,29 +73,143 @@ def find_inputs(
     own = tuple(f"{form}/" for path in folders for form in (path, real_path(path)))
     headers = _really_read([p for p in dict.fromkeys(headers) if not p.startswith(own)], request)
 
-    flags = with_response_files(request.flags)
-    programs = behind_scripts(job.probe.files)
-    common = list(named_files(flags))
-    common += [path for source in request.sources for path in embedded_files(source.data)]
-    listed = [*(source.path for source in request.sources if source.path), *linked, *headers]
-    files = dict.fromkeys(programs, PROGRAM)
+    searched = _searched_folders(request, outcomes, flags)
+    sources = [source.path for source in request.sources if source.path]
+    compiled = [source.path for source in request.sources if source.path and not source.is_object]
+    unfiled = [source.data for source in request.sources if source.path is None]
+    unfiled.append(os.fsencode("\n".join([request.defines, *macro_definitions(flags)])))
+    texts = Texts([*compiled, *headers], unfiled)
+
+    parts, precompiled = list(driver_parts(flags)), list(precompiled_headers(flags, compiled))
+    sought = [*precompiled, *parts]
+    found = list(files_at(path for name in precompiled for path in _places(name, searched)))
+    try:
+        check_flags_name_their_inputs(flags)
+        sought += texts.asked_about()
+        is_listed = _assembler_lists_inputs(outcomes, flags)
+        for name, path in _embedded_files(texts, searched, assembler=not is_listed):
+            sought.append(name)
+            found.append(path)
+            searched.append(".")
+    except UntrackableError as error:
+        untracked = str(error)
+
+    programs = behind_scripts([*job.probe.files, *filter(os.path.isfile, parts)])
+    twins = _twins(texts, searched)
+    common = [*named_files(flags), *found, *twins]
+    listed = [*sources, *linked, *headers]
+    files = dict.fromkeys(programs, PROGRAM) | twins
+    if any(summary.uses_timestamp for _, summary in texts.summaries):
+        files |= dict.fromkeys([*compiled, *headers], DATED)
+    for path in linked:
+        if _SHARED_OBJECT_NAME.search(path) and not path.startswith(own):
+            files.setdefault(path, SHARED_OBJECT)
     for path in (*common, *listed):
         if not path.startswith(own):
-            files.setdefault(path, SHARED_OBJECT if _SHARED_OBJECT_NAME.search(path) else FILE)
+            files.setdefault(path, FILE)
 
-    searched = [*request.include_paths, *(p for o in outcomes for p in o.report.search_paths)]
-    if any(map(_FORCED_INCLUDE.search, flags)):
-        searched.append(".")  # a forced include is first sought there, though no list says so
-    words = [*(word for outcome in outcomes for word in outcome.step.command), *flags]
-    libraries = [*library_paths(words), *os.environ.get("LIBRARY_PATH", "").split(":")]
-    texts = [source.data for source in request.sources if source.path is None]
-    texts.append(os.fsencode("\n".join([request.defines, *flags])))
     return BuildInputs(
-        Snapshot(files, headers, searched, filter(None, libraries), texts),
+        Snapshot(files, [*headers, *twins], searched, filter(None, libraries), sought),
         sorted(set(listed).difference(common, programs)),
         untracked,
         any("=native" in text for text in (*flags, *programs.values())),
     )
+
+
+def _searched_folders(request: Request, outcomes: Sequence[Outcome], flags: Sequence[str]) -> list[str]:
+    searched = [*request.include_paths, *(p for o in outcomes for p in o.report.search_paths)]
+    searched += option_values(flags, "-I|--embed-dir")  # the assembler's and #embed's are in no list
+    has_assembled = any(o.report.inputs and _assembler_depfiles(o) for o in outcomes)
+    if has_assembled or any(map(_FORCED_INCLUDE.search, flags)):
+        searched.append(".")  # such files are first sought there, though no list says so
+    return list(dict.fromkeys(filter(None, searched)))
+
+
+def _assembler_lists_inputs(outcomes: Sequence[Outcome], flags: Sequence[str]) -> bool:
+    if any(flag.startswith("-flto") for flag in flags):  # the assembler then runs at the link
+        return False
+    compiles = [outcome for outcome in outcomes if outcome.step.depfile]
+    return bool(compiles) and all(map(_assembler_depfiles, compiles))
+
+
+def _assembler_depfiles(outcome: Outcome) -> list[str]:
+    return list(option_values(outcome.step.command, "--MD"))
+
+
+def _linked_files(outcome: Outcome, folders: Sequence[str]) -> list[str]:
+    """A trace names the members of thin archives, and only a depfile names every linker script."""
+    files = read_link_trace(outcome.trace)
+    if outcome.step.traces_inputs:
+        for depfile in option_values(outcome.step.command, "--dependency-file"):
+            # Each input also has an empty rule on a line of its own. Only lld escapes the names,
+            # and a script is named as it was written, not as it was found.
+            for line in dict.fromkeys(_decoded(depfile).split("\n")):
+                if line.endswith(":"):
+                    spellings = [line[:-1], *read_depfile(f"library: {line[:-1]}")]
+                    spellings += _places(line[:-1], folders)
+                    files += [path for path in spellings if os.path.isfile(path)][:1]
+    return files
+
+
+def _decoded(path: str) -> str:
+    return os.fsdecode(read_text(path))
+
+
+def _places(name: str, folders: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys(os.path.join(folder, name) for folder in (".", *folders)))
+
+
+def _embedded_files(texts: Texts, searched: Sequence[str], assembler: bool) -> list[tuple[str, str]]:
+    """The names that #embed, .incbin and .include were given, with each file of such a name."""
+    pending, files = list(texts.summaries), {}
+    for includer, summary in pending:
+        for name in [*summary.embedded, *(summary.assembled if assembler else ())]:
+            places = _places(name, [*searched, os.path.dirname(includer)]) if name else []
+            paths = list(filter(os.path.isfile, places))
+            if not paths:
+                place = includer or "the source"
+                raise UntrackableError(f"a file that .incbin, .include or #embed reads in {place}")
+            for path in paths:
+                if path not in files:
+                    files[path] = name
+                    pending.append((path, summarize(read_text(path))))
+    return [(name, path) for path, name in files.items()]
+
+
+def _twins(texts: Texts, searched: Sequence[str]) -> dict[str, str]:
+    """The copies of headers that have #pragma once, and the kind of input that each is.
+
+    gcc skips a copy that has the same mtime too, and leaves it out of the depfile.
+    """
+    once = [path for path, summary in texts.summaries if path and summary.is_read_once]
+    once = [path for path in once if not path.startswith(f"{INCLUDE_DIR}/")]
+    if not once:
+        return {}
+    by_size: dict[int, dict[str, str]] = {size: {} for size in file_sizes(once)}
+    candidates = list(dict.fromkeys([*once, *_includable(texts, searched)]))
+    for path, size in zip(candidates, file_sizes(candidates), strict=True):
+        if size in by_size:
+            by_size[size].setdefault(os.path.normpath(path), path)
+    by_text: dict[bytes, list[str]] = {}
+    for paths in by_size.values():
+        if len(paths) > 1:
+            for path in paths.values():
+                by_text.setdefault(read_text(path), []).append(path)
+    twins: dict[str, str] = {}
+    for text, copies in by_text.items():
+        if len(copies) > 1 and summarize(text).is_read_once:
+            are_links = len(set(map(real_path, copies))) == 1
+            twins |= dict.fromkeys(copies, FILE if are_links else DATED)
+    return twins
+
+
+def _includable(texts: Texts, searched: Sequence[str]) -> Iterator[str]:
+    """Every path that an #include line may have led to."""
+    names: dict[str, None] = {}
+    for includer, included in texts.included():
+        names |= dict.fromkeys(included)
+        yield from (os.path.join(os.path.dirname(includer), name) for name in included)
+    yield from (f"{folder}/{name}" for name in names for folder in searched)
 
 
 def _really_read(listed: list[str], request: Request) -> list[str]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from jitcu_core._build.build_errors import compilation_error, printable
-from jitcu_core._build.build_inputs import find_inputs
+from jitcu_core._build.build_inputs import find_inputs, with_assembler_inputs
 from jitcu_core._build.object_reuse import ObjectReuse
 from jitcu_core._build.probes import compiler_identity, probe_compiler
 from jitcu_core._cache.entry import Entry
@@ -178,6 +178,7 @@ class Builder:
                 {"TMPDIR": self.scratch},
                 counted=not self.reporter.quiet,
             )
+            outcomes = list(map(with_assembler_inputs, outcomes))
             if reuse and not any(outcome.status for outcome in outcomes):
                 fresh = iter(outcomes)
                 outcomes = [known or next(fresh) for known in replayed]

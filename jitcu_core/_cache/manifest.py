@@ -23,21 +23,32 @@ _COARSE_CLOCK = 5  # CLOCK_REALTIME_COARSE, which file systems stamp files with
 # The kinds of input, and how each is compared.
 FILE = "f"  # by content
 PROGRAM = "p"  # by size and mtime, unless it is small
+DATED = "t"  # by content and mtime
 SHARED_OBJECT = "s"  # by size and by where its links lead
-FOLDER = "d"  # by which of the watched names it holds
+FOLDER = "d"  # by which of the watched names it holds; also a link, by where it leads
+LARGE_FILE_BYTES = 1 << 26
 _SMALL_PROGRAM = 1 << 16
-_LARGE_FILE = 1 << 26
-# Libraries wrap the operator in macros of their own, such as FMT_HAS_INCLUDE.
-_HAS_INCLUDE = re.compile(rb'(?:has_include(?:_next)?|HAS_INCLUDE)\s*\(\s*(?:[<"]([^>"\n]+)|(\w+))')
+_LINKED_SUFFIXES = (".a", ".so", ".ld", ".lds")
 _MAX_REMEMBERED = 1 << 14
 
 _read_before: dict[tuple[str, str], tuple[bytes, frozenset[str], str, list[str]]] = {}
 
 
+def settled_stamps(paths: Iterable[str]) -> dict[str, bytes]:
+    """Each file's stamp. It is empty if the file is so new that an edit could leave it the same."""
+    now, stamps = time.time_ns(), _stamps_by_path(paths)
+    return {path: stamp if _trusted(stamp, now) == stamp else b"" for path, stamp in stamps.items()}
+
+
 def settled_stamp(paths: Iterable[str]) -> bytes | None:
-    """Returns the files' stamps, or None if one is so new that an edit could leave it the same."""
-    now, stamps = time.time_ns(), _stamps_by_path(paths).values()
-    return b"".join(stamps) if all(_trusted(each, now) == each for each in stamps) else None
+    """The files' stamps as one, or None if any is too new."""
+    stamps = settled_stamps(paths).values()
+    return b"".join(stamps) if all(stamps) else None
+
+
+def file_sizes(paths: Iterable[str]) -> list[int]:
+    """A missing file's size is 0."""
+    return [size for size, _, _, _ in _STAMP.iter_unpack(stamp_files(paths))]
 
 
 def modification_times(paths: Iterable[str]) -> list[int]:
@@ -112,36 +123,38 @@ class Snapshot:
         headers: Iterable[str],
         search_paths: Iterable[str],
         library_paths: Iterable[str],
-        texts: Iterable[bytes],
+        sought: Iterable[str],
     ) -> None:
         """`files` gives each path's kind; `headers` are those of them that were included.
 
-        `texts` are the sources that have no file of their own.
+        `sought` are further names that were looked for in the same folders as the headers.
         """
         now = time.time_ns()
         headers = dict.fromkeys(headers)
-        probed = [name for text in texts for name in _has_include_operands(text)]
         self.kinds = dict(files)
         self.stamps = _stamps_by_path(self.kinds)
-        self.digests = {}
-        for path, kind in self.kinds.items():
-            self.digests[path], asked = _cached_digest(
-                path, kind, frozenset(), self.stamps[path], now
-            )
-            probed += asked if path in headers else ()
-        self.names, folders = _watched(list(headers), probed, search_paths)
+        self.digests = {
+            path: _cached_digest(path, kind, frozenset(), self.stamps[path], now)[0]
+            for path, kind in self.kinds.items()
+        }
+        self.names, folders = _watched(list(headers), list(sought), search_paths)
         libraries = {os.path.basename(path) for path in files.keys() - headers.keys()}
         stems = {re.sub(r"\.(a|so)$", "", name) for name in libraries if name.startswith("lib")}
-        self.names |= {name for name in libraries if name.endswith((".a", ".so"))}
+        self.names |= {name for name in libraries if name.endswith(_LINKED_SUFFIXES)}
         self.names |= {stem + suffix for stem in stems for suffix in ("", ".a", ".so")}
-        folders = list(dict.fromkeys([*folders, *library_paths]))
-        self.stamps |= _stamps_by_path(folders)
-        for folder in folders:
-            self.kinds[folder] = FOLDER
-            self.digests[folder] = _cached_digest(
-                folder, FOLDER, self.names, self.stamps[folder], now
-            )[0]
+        links = self._add_folders([*folders, *library_paths], now)
+        # A link can gain or lose its target without any change to the folder that holds it.
+        self._add_folders(links, now)
         self._taken = now
+
+    def _add_folders(self, paths: Iterable[str], now: int) -> list[str]:
+        """Returns the links in them that have a watched name."""
+        links = []
+        for path, stamp in _stamps_by_path(p for p in paths if p not in self.kinds).items():
+            self.kinds[path], self.stamps[path] = FOLDER, stamp
+            self.digests[path], found = _cached_digest(path, FOLDER, self.names, stamp, now)
+            links += found
+        return links
 
     def changed_during_build(self, since: int, earlier: "Snapshot | None") -> str | None:
         """Returns a file that may have changed while the compiler ran, or None.
@@ -164,7 +177,7 @@ class Snapshot:
                 return path
             if not _changed_since(after[path], since):
                 continue
-            if kind != FOLDER:
+            if kind != FOLDER or os.path.isfile(path):
                 return path
             entries = [os.path.join(path, name) for name in _present(path, self.names)]
             for entry, stamp in _stamps_by_path(entries).items():
@@ -225,46 +238,46 @@ def _trusted(stamp: bytes, now: int) -> bytes:
 def _cached_digest(
     path: str, kind: str, names: frozenset[str], stamp: bytes, now: int
 ) -> tuple[str, list[str]]:
-    """Returns the digest and the __has_include operands, from memory if the stamp is unchanged."""
+    """Returns the digest and a folder's links, from memory if the stamp is unchanged."""
     known = _read_before.get((path, kind))
     if known and known[:2] == (stamp, names):
         return known[2:]
-    asked: list[str] = []
-    digest = _digest(path, kind, names, asked)
+    links: list[str] = []
+    digest = _digest(path, kind, names, links)
     if digest and _trusted(stamp, now) == stamp == stamp_files([path]):
         if len(_read_before) >= _MAX_REMEMBERED:
             _read_before.clear()
-        _read_before[path, kind] = (stamp, names, digest, asked)
-    return digest, asked
+        _read_before[path, kind] = (stamp, names, digest, links)
+    return digest, links
 
 
-def _digest(path: str, kind: str, names: frozenset[str], probed: list[str] | None = None) -> str:
-    """Empty for a file that cannot be read. Adds the file's __has_include operands to `probed`."""
+def _digest(path: str, kind: str, names: frozenset[str], links: list[str] | None = None) -> str:
+    """Empty for a file that cannot be read. Adds a folder's watched links to `links`."""
     if kind == FOLDER:
-        listing = os.fsencode("\0".join([real_path(path), *_present(path, names)]))
-        return digest_of(listing)
+        types = {name: _file_type(f"{path}/{name}") for name in _present(path, names)}
+        if links is not None:
+            links += [f"{path}/{name}" for name in types if types[name] == stat.S_IFLNK]
+        return digest_of(ascii([real_path(path), os.path.isfile(path), types]).encode())
     try:
-        if kind == SHARED_OBJECT:  # its code is not copied, so only its identity matters
-            return f"{os.stat(path).st_size} {real_path(path)}"
         status = os.stat(path)
-        if status.st_size > (_SMALL_PROGRAM if kind == PROGRAM else _LARGE_FILE):
+        limit = _SMALL_PROGRAM if kind == PROGRAM else LARGE_FILE_BYTES
+        if status.st_size > limit and kind != SHARED_OBJECT:
             return f"{status.st_size} {status.st_mtime_ns} {real_path(path)}"
         with open(path, "rb", buffering=0) as file:
-            data = file.readall()
+            # Its code is not copied, so only its identity matters. But it may be a linker script.
+            if kind == SHARED_OBJECT and os.pread(file.fileno(), 4, 0) == b"\x7fELF":
+                return f"{status.st_size} {real_path(path)}"
+            digest = digest_of(file.readall())
     except OSError:
         return ""
-    if probed is not None:
-        probed += _has_include_operands(data)
-    return digest_of(data)
+    return f"{digest} {status.st_mtime_ns}" if kind == DATED else digest
 
 
-def _has_include_operands(text: bytes) -> list[str]:
-    """The operands of __has_include: written out, or in a macro of the same file."""
-    names = []
-    if b"has_include" in text or b"HAS_INCLUDE" in text:
-        for name, macro in dict.fromkeys(_HAS_INCLUDE.findall(text)):
-            names += [name] if name else re.findall(rb'define\s+%s\s+[<"]([^>"\n]+)' % macro, text)
-    return [os.fsdecode(name) for name in names]
+def _file_type(path: str) -> int:
+    try:
+        return stat.S_IFMT(os.lstat(path).st_mode)
+    except OSError:
+        return 0
 
 
 def _present(folder: str, names: frozenset[str]) -> list[str]:
@@ -275,7 +288,7 @@ def _present(folder: str, names: frozenset[str]) -> list[str]:
 
 
 def _watched(
-    headers: list[str], probed: list[str], search_paths: Iterable[str]
+    headers: list[str], sought: list[str], search_paths: Iterable[str]
 ) -> tuple[frozenset[str], list[str]]:
     """The names and folders with which a new file could take the place of a header.
 
@@ -283,10 +296,11 @@ def _watched(
     """
     roots = dict.fromkeys(path.rstrip("/") or "/" for path in search_paths)
     roots |= dict.fromkeys(os.path.dirname(header) or "." for header in headers)
-    roots |= dict.fromkeys(os.path.dirname(name) for name in probed if name.startswith("/"))
+    roots |= dict.fromkeys(os.path.dirname(name) for name in sought if name.startswith("/"))
     # A compiler may report a header by the shorter spelling of its folder.
     spellings = {form for root in roots for form in (root, os.path.normpath(root), real_path(root))}
-    spelt = {tuple(name.split("/")) for name in probed}
+    relative = (os.path.basename(name) if name.startswith("/") else name for name in sought)
+    spelt = {tuple(name.split("/")) for name in relative}
     for header in headers:
         parts = header.split("/") if header.startswith(("/", "./")) else [".", *header.split("/")]
         for cut in range(1, len(parts)):

@@ -24,8 +24,8 @@ DRIVER_ENVIRONMENT = (
     "CCC_OVERRIDE_OPTIONS",
     "SOURCE_DATE_EPOCH",
 )
-# Compile flags that the link needs too. Fast math is not among them: at the link it would add
-# start-up code that makes the whole process flush denormals.
+# Compile flags that the link needs too. Fast math is not among them: at the link it only adds
+# start-up code that sets the floating-point mode, which a load undoes.
 _ALSO_FOR_LINK = re.compile(
     r"-(f(openmp|sanitize|lto|profile|use-ld|no-gnu-unique)|-(coverage|sysroot=|target=|gcc-)"
     r"|stdlib=|static-lib|m(?!llvm)|[lL].|Wl,|B.)"
@@ -87,5 +87,10 @@ def driver_link_step(
         command += ["-lstdc++", "-lm"]
     # The default linker spends a third of a small build on the C++ runtime's symbols. It still gets
     # every link that has the user's own inputs, and reports every failure.
-    is_plain = quick and not given and not job.objects and find_programs("ld.gold")
-    return Step(tuple(command), traces_inputs=True, shortcut=("-fuse-ld=gold",) if is_plain else ())
+    shortcut: tuple[str, ...] = ()
+    if quick and not given and not job.objects and find_programs("ld.gold"):
+        shortcut = ("-fuse-ld=gold",)
+    elif (given or job.objects) and not any("-dependency-file" in flag for flag in given):
+        # It names the linker scripts, which the trace omits. Linkers from before 2020 refuse it.
+        shortcut = ("-Xlinker", f"--dependency-file={job.folder}/link.inputs")
+    return Step(tuple(command), traces_inputs=True, shortcut=shortcut)
