@@ -1,12 +1,13 @@
 """The public loaders, which are thin fronts on the core's one pipeline."""
 
 import os
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import cast
 
 from jitcu_core import CommonOptions
-from jitcu_core._call import Kernels, Library, bind
+from jitcu_core._call import Kernels, Library, bind, hide_from_tracing
 from jitcu_core._load import KERNELS, BuildInfo, load_bundled, obtain, prepare, write_bundle
 from jitcu_core._request import ExternalLibs, PathLike, read_functions, read_kernel_names
 
@@ -47,6 +48,7 @@ def load_ops(
     Raises CompilationError, ToolchainNotFoundError or BackendUnavailableError, and TypeError or
     ValueError for a bad argument. docs/loading.md describes each argument.
     """
+    _leave_compiled_graph()
     request = prepare(
         name,
         sources,
@@ -105,6 +107,7 @@ def load_kernels(
     out in the sources are bound. The other arguments and the errors are those of `load_ops`.
     docs/kernels.md describes launches.
     """
+    _leave_compiled_graph()
     for key in ("func_names", "extra_cflags", "extra_ldflags", "build_directory"):
         if key in backend_options:
             raise TypeError(f"{key} is an argument of load_ops, and load_kernels has none such.")
@@ -143,7 +146,22 @@ def load_bundle(
     A bundle is native code: load only those that you trust. `strict` defaults to what the loader
     that built it does, which is True for `load_ops`.
     """
+    _leave_compiled_graph()
     loaded, backend = load_bundled(os.fspath(path))
     if strict is None:
         strict = not loaded.entry.record.trust_specs
     return bind(loaded, backend, strict, release_gil)
+
+
+def _leave_compiled_graph() -> None:
+    """Inside torch.compile, breaks the graph with a reason, which `fullgraph=True` then shows."""
+    if "torch._dynamo" not in sys.modules:
+        return
+    torch = sys.modules["torch"]
+    if torch.compiler.is_dynamo_compiling():
+        if torch.__version__ >= "2.8":  # earlier ones take no message
+            torch._dynamo.graph_break(
+                msg="A jitcu load cannot be part of a graph. Load outside the compiled function, and "
+                "call the result through jitcu.torch_op."
+            )
+        hide_from_tracing(prepare, obtain, bind, load_bundled)

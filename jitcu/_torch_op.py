@@ -1,18 +1,23 @@
 """Registers a loaded function as a torch custom op, which torch.compile keeps in its graph."""
 
 import hashlib
+import inspect
 import itertools
 import re
 import threading
+import warnings
 from collections.abc import Callable, Iterator, Sequence
+from types import FrameType
 from typing import Any
 
 import torch
+from torch.autograd import forward_ad
 
-from jitcu_core._call import ARRAY_KINDS, Kind, Param, Signature
+from jitcu._torch_tracing import NAMESPACE, call_flattened, keep_copies, library, specialize_floats
+from jitcu_core._call import ARRAY_KINDS, Kind, Param, Signature, hide_from_tracing
 from jitcu_core._native import NULLABLE, ON_HOST, WRITTEN, Function
+from jitcu_core.errors import UsageWarning
 
-_NAMESPACE = "jitcu"
 _SCALAR_TYPES: dict[int, str] = {
     Kind.SIGNED: "SymInt",  # so that a size may vary without a recompile
     Kind.UNSIGNED: "SymInt",
@@ -23,7 +28,6 @@ _SCALAR_TYPES: dict[int, str] = {
     Kind.STRING: "str",
 }
 
-_library = torch.library.Library(_NAMESPACE, "FRAGMENT")
 _ops: dict[Function, Any] = {}
 _lock = threading.Lock()
 
@@ -53,30 +57,127 @@ def _register(function: Function) -> Any:
     signature = function._signature
     schema = _schema(signature)
     name = _new_name(signature, schema)
-    _library.define(name + schema, tags=_tags(signature))
-    op = getattr(getattr(torch.ops, _NAMESPACE), name).default
+    library.define(name + schema, tags=_tags(signature))
+    op = getattr(getattr(torch.ops, NAMESPACE), name).default
 
-    def guarded(*args: Any) -> None:
-        _record_writes(signature, args)
+    writes_list = any(p.kind == Kind.LIST and p.traits & WRITTEN for p in signature.params)
+    must_flatten = writes_list and torch.__version__ < "2.5"
+    pitfalls = _Pitfalls(op, signature)
+    is_strict, py_kernels = function._strict, op.py_kernels
+    is_grad_enabled = torch.is_grad_enabled
+    any_requires_grad = getattr(torch._C, "_any_requires_grad", _any_requires_grad)
+
+    def eager(*args: Any) -> None:
+        if not is_strict:  # a strict function guards autograd itself
+            _record_writes(signature, args)
         function(*args)
+        if is_grad_enabled() and (any_requires_grad(*args) or forward_ad._current_level >= 0):
+            pitfalls.check_gradients(args)
+        if len(py_kernels) > own_py_kernels:  # register_autocast adds one
+            pitfalls.check_autocast(args)
 
     def traced(*args: Any) -> None:
         _record_writes(signature, args)
+        if is_grad_enabled():
+            pitfalls.check_gradients(args)
+        pitfalls.check_autocast(args)
         with torch._C._AutoDispatchBelowAutograd():
-            op(*args)
+            kept = keep_copies(args, [bool(p.traits & WRITTEN) for p in signature.params])
+            if must_flatten:
+                call_flattened(op, kept)
+            else:
+                op(*kept)
 
     def without_data(*args: Any) -> None:
         _check_meta(signature, args)
+        specialize_floats(args)
 
-    # A strict function guards autograd itself, so an eager call needs no Python frame. It serves
-    # every device, and sees conj and neg views, because its refusals are clearer than torch's.
-    _library.impl(name, function if function._strict else guarded, "CompositeExplicitAutograd")
+    # The function serves every device, and sees conj and neg views, because its refusals are
+    # clearer than torch's.
+    library.impl(name, eager, "CompositeExplicitAutograd")
     for key in ("Conjugate", "Negative"):
-        _library.impl(name, torch.library.fallthrough_kernel, key)
-    torch.library.register_fake(op, without_data, lib=_library)
+        library.impl(name, torch.library.fallthrough_kernel, key)
+    torch.library.register_fake(op, without_data, lib=library)
     # Tracing never reaches the function. Only tracing uses py_impl, so eager calls pay nothing.
     op.py_impl(torch._C.DispatchKey.Autograd)(traced)
+    own_py_kernels = len(py_kernels)
+    # Its name means nothing in another process, which registers the function anew.
+    op.__reduce_ex__ = lambda protocol: (torch_op, (function,))
+    hide_from_tracing(eager)
     return op
+
+
+class _Pitfalls:
+    """Warns, once for each argument, of what torch gets wrong about an op without saying so."""
+
+    def __init__(self, op: Any, signature: Signature) -> None:
+        self._op, self._signature = op, signature
+        self._warned: set[tuple[str, int]] = set()
+
+    def check_gradients(self, args: Sequence[Any]) -> None:
+        tensors = list(_tensors(args))
+        outputs = [t for i, _, t in tensors if self._signature.params[i].traits & WRITTEN]
+        if not any(t.is_floating_point() or t.is_complex() for t in outputs):
+            return  # integers, such as the indexes of a sort, carry no gradient
+        for index, _, tensor in tensors:
+            if ("gradient", index) in self._warned:
+                continue
+            is_tracked = tensor.requires_grad or forward_ad.unpack_dual(tensor).tangent is not None
+            if is_tracked and not self._has_derivative():
+                self._warn(
+                    "gradient",
+                    index,
+                    "requires grad or has a tangent, and the op has no derivative, so that gradient "
+                    "is lost. Call the op in a torch.autograd.Function, or detach the tensor.",
+                )
+
+    def check_autocast(self, args: Sequence[Any]) -> None:
+        """Compares the arguments with those that the kernel of register_autocast was given."""
+        kernels = self._op.py_kernels.items()
+        casts = [getattr(f, "__code__", None) for key, f in kernels if "Autocast" in str(key)]
+        for frame in _callers() if casts else ():
+            if frame.f_code in casts and frame.f_locals.get("_op") is self._op:
+                given = _tensors(frame.f_locals.get("args", ()))
+                for (index, _, cast), (_, _, tensor) in zip(_tensors(args), given, strict=False):
+                    if (
+                        self._signature.params[index].traits & WRITTEN
+                        and cast.dtype != tensor.dtype
+                    ):
+                        self._warn(
+                            "autocast",
+                            index,
+                            f"stays unwritten, because autocast gave the op a copy in {cast.dtype}. "
+                            "Allocate it in that dtype.",
+                        )
+                return
+
+    def _has_derivative(self) -> bool:
+        if torch._C._dispatch_has_kernel_for_dispatch_key(self._op.name(), "Autograd"):
+            return True
+        # Grad mode may be on in an autograd.Function, as in a backward pass with create_graph.
+        functions = torch.autograd.function.__file__
+        return any(frame.f_code.co_filename == functions for frame in _callers())
+
+    def _warn(self, kind: str, index: int, problem: str) -> None:
+        if (kind, index) in self._warned:
+            return
+        self._warned.add((kind, index))
+        ours = (__name__, "torch")
+        modules = (frame.f_globals.get("__name__", "") for frame in _callers())
+        inner = itertools.takewhile(lambda m: m in ours or m.startswith("torch."), modules)
+        name = self._signature.names[index]
+        argument = f"argument {index + 1} ({name})" if name else f"argument {index + 1}"
+        message = f"{self._signature.name}(): {argument} {problem}"
+        warnings.warn(message, UsageWarning, stacklevel=len(list(inner)) + 1)
+
+
+def _callers() -> list[FrameType]:
+    """Returns the frames of the stack, from the caller's outwards."""
+    frames, frame = [], inspect.currentframe()
+    while frame and frame.f_back:
+        frame = frame.f_back
+        frames.append(frame)
+    return frames
 
 
 def _schema(signature: Signature) -> str:
@@ -127,7 +228,7 @@ def _new_name(signature: Signature, schema: str) -> str:
     """
     digest = hashlib.sha256(f"{signature.backend.name} {signature} {schema}".encode()).hexdigest()
     names = (f"{_identifier(signature.name, 'op')}_{digest[:12]}_{n}" for n in itertools.count())
-    return next(name for name in names if not hasattr(getattr(torch.ops, _NAMESPACE), name))
+    return next(name for name in names if not hasattr(getattr(torch.ops, NAMESPACE), name))
 
 
 def _tags(signature: Signature) -> list[Any]:
@@ -147,6 +248,11 @@ def _tensors(args: Sequence[Any]) -> Iterator[tuple[int, int, Any]]:
             yield from ((index, item, tensor) for item, tensor in enumerate(value))
         elif isinstance(value, torch.Tensor):
             yield index, -1, value
+
+
+def _any_requires_grad(*args: Any) -> bool:
+    """Stands in for torch's quicker function of this name, which torch 2.4 lacks."""
+    return any(tensor.requires_grad for _, _, tensor in _tensors(args))
 
 
 def _record_writes(signature: Signature, args: Sequence[Any]) -> None:

@@ -6,6 +6,7 @@ import training
 from support import OPS, cpu, cuda, run_python
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.autograd import forward_ad
 
 import jitcu
 
@@ -248,6 +249,7 @@ class TestAutograd:
         assert weight.tolist() == [2] * 4 and weight._version > 0 and step._version == 0
 
     @pytest.mark.filterwarnings("ignore:Error detected in")
+    @pytest.mark.filterwarnings("ignore::jitcu.UsageWarning")
     def test_overwriting_a_saved_tensor_fails_backward(self, add, wrap):
         def model(x):
             y = x.exp()
@@ -309,3 +311,77 @@ def test_the_op_takes_meta_tensors_unless_an_output_is_real():
     assert add(meta, meta, meta) is None
     with pytest.raises(ValueError, match="argument 2 is a meta tensor"):
         add(torch.ones(4), meta, meta)
+
+
+def test_inductor_keeps_a_copy_of_an_output_and_follows_a_float():
+    source = """extern "C" void flip(void*, float* out, const float* x, float by) {
+      for (int i = 0; i < 4; ++i) out[3 - i] = x[i] + by; }"""
+    flip = jitcu.torch_op(cpu(source).flip)
+
+    def model(x, by):
+        flip(x, x.clone(), by + 1)
+        return x * by
+
+    run = compiled(model, backend="inductor")
+    for by in 1.5, 2.5, 3.5:
+        assert run(torch.arange(4.0), by).tolist() == model(torch.arange(4.0), by).tolist()
+
+
+def test_a_load_in_a_compiled_function_breaks_the_graph():
+    def model(x):
+        jitcu.load_ops("put", EDITED.format(5), backend="cpu").put(x)
+        return x + 1
+
+    with pytest.raises(RuntimeError, match=r"jitcu load cannot be part of a graph|load_ops"):
+        compiled(model)(torch.zeros(1))
+    assert compiled(model, fullgraph=False)(torch.zeros(1)).item() == 6
+
+
+def new_op(name):
+    """An op of its own for each test, since a warning is given only once."""
+    source = f'extern "C" void {name}(void*, float* out, const float* x) {{ *out = 2 * *x; }}'
+    return jitcu.torch_op(cpu(source)[name])
+
+
+@pytest.mark.parametrize("how", ["eager", "compiled", "tangent"])
+def test_a_lost_gradient_gives_one_warning(how):
+    op, out, x = new_op(how), torch.empty(1), torch.ones(1, requires_grad=how != "tangent")
+    call = compiled(lambda out, x: op(out, x)) if how == "compiled" else op
+    with torch.no_grad():
+        call(out, x)
+    with forward_ad.dual_level(), pytest.warns(jitcu.UsageWarning) as caught:
+        if how == "tangent":
+            x = forward_ad.make_dual(x, torch.ones(1))
+        call(out, x)
+        call(out, x)
+    (message,) = [str(w.message) for w in caught if w.category is jitcu.UsageWarning]
+    assert message.startswith(f"{how}(): argument 2 (x) requires grad") and out.item() == 2
+
+
+def test_an_autograd_function_gives_no_warning():
+    op = new_op("wrapped")
+
+    def twice(x):
+        op(out := torch.empty(1), x)
+        return out
+
+    class Twice(torch.autograd.Function):
+        forward = backward = jvp = staticmethod(lambda ctx, x: twice(x))
+
+    x = torch.ones(1, requires_grad=True)
+    assert torch.autograd.grad(Twice.apply(x), x, x, create_graph=True)[0].item() == 2
+    with forward_ad.dual_level():
+        assert forward_ad.unpack_dual(Twice.apply(forward_ad.make_dual(x, x))).tangent.item() == 2
+
+
+@pytest.mark.skipif(not hasattr(torch.library, "register_autocast"), reason="needs a later torch")
+def test_an_output_that_autocast_replaces_gives_a_warning():
+    op, out, x = new_op("cast"), torch.zeros(1), torch.ones(1, dtype=torch.bfloat16)
+    torch.library.register_autocast(op, "cpu", torch.float32)
+    with torch.autocast("cpu"):
+        op(out, x)
+        assert out.item() == 2
+        with pytest.warns(
+            jitcu.UsageWarning, match=r"cast\(\): argument 1 \(out\) stays unwritten"
+        ):
+            op(out.bfloat16(), x)
