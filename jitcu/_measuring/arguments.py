@@ -6,6 +6,7 @@ They are reset in place, which preserves aliases, alignment and any address that
 import contextlib
 import dataclasses
 import functools
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -202,9 +203,15 @@ class Arguments:
             self.run(reference)
             return bool(array._version != version)
         if isinstance(array, numpy.ndarray):
+            try:
+                array.flags.writeable = True
+            except ValueError:  # its memory is another library's, so the flag could not be restored
+                return False
             array.flags.writeable = False
             try:
-                self.run(reference)
+                with warnings.catch_warnings():  # torch warns of read-only arrays
+                    warnings.simplefilter("ignore")
+                    self.run(reference)
             except Exception:
                 return True
             finally:

@@ -356,6 +356,21 @@ def test_an_output_that_is_right_already_must_still_be_written(dtype, wrap):
         compare({"idle": lambda out, x: None}, args, reference=copy_some, **QUICK)
 
 
+def test_an_index_is_never_changed_and_stays_writable():
+    def gather(out, index):
+        seen.append(index.tolist())
+        out[:] = index
+
+    for index in (
+        np.array([2, 0]),
+        torch.tensor([2, 0]).numpy(),
+        np.from_dlpack(torch.tensor([2, 0])),
+    ):
+        seen, was_writable = [], index.flags.writeable
+        compare({"a": gather}, (np.zeros(2), index), reference=gather, **QUICK)
+        assert index.flags.writeable == was_writable and all(each == [2, 0] for each in seen)
+
+
 def test_a_small_update_and_a_shared_buffer_must_be_written(monkeypatch):
     x, out = torch.ones(4), torch.empty(4)
     with pytest.raises(AssertionError, match="left as it was"):
