@@ -71,7 +71,7 @@ def _register(function: Function) -> Any:
         if not is_strict:  # a strict function guards autograd itself
             _record_writes(signature, args)
         function(*args)
-        if is_grad_enabled() and (any_requires_grad(*args) or forward_ad._current_level >= 0):
+        if (any_requires_grad(*args) or forward_ad._current_level >= 0) and is_grad_enabled():
             pitfalls.check_gradients(args)
         if len(py_kernels) > own_py_kernels:  # register_autocast adds one
             pitfalls.check_autocast(args)
