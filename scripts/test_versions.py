@@ -17,14 +17,19 @@ ROOT = Path(__file__).resolve().parents[1]
 CUDA_PACKAGES = ("cuda-nvcc-impl", "cuda-nvrtc", "cuda-cudart-dev", "cuda-cccl")
 PIP_PACKAGES = ("pluggy", "tqdm", "scikit-build-core", "hypothesis", "pytest", "pytest-timeout")
 PIP_PACKAGES += ("pytest-xdist", "setuptools", "ml_dtypes")
+TESTS_WITHOUT_TORCH = (
+    "tests/core/call/test_pickling.py",
+    "tests/core/call/test_threads.py",
+    "tests/plugins/cuda/test_versions.py",
+)
 TESTS = (
+    *TESTS_WITHOUT_TORCH,
+    "tests/core/call/test_doubtful_arguments.py",
     "tests/core/call/test_arrays.py",
     "tests/core/call/test_scalars.py",
-    "tests/plugins/cuda/test_versions.py",
     "tests/plugins/cuda/test_kernel_launches.py",
     "tests/tools/test_torch_op.py",
 )
-TESTS_WITHOUT_TORCH = ("tests/plugins/cuda/test_versions.py",)
 
 
 class Environment(NamedTuple):

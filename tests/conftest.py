@@ -1,3 +1,4 @@
+import importlib.util
 import os
 import shutil
 import tempfile
@@ -87,7 +88,7 @@ def torch_fast_path():
     """Built up front, so that its background build cannot land in a test's own cache."""
     from jitcu_core._call import torch_shim
 
-    return torch_shim.wait_for_shim()
+    return importlib.util.find_spec("torch") and torch_shim.wait_for_shim()
 
 
 @pytest.fixture

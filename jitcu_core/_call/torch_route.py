@@ -22,13 +22,13 @@ _TRACED = (
 _device_types = {"cpu": DLPACK_CPU}  # DLPack's code for each of torch's
 
 
-def members(kind: type) -> tuple[Any, Any, Any]:
+def members(kind: type) -> tuple[Any, ...]:
     """Returns the vet, export and mark_written callbacks for a type of tensor."""
     start_shim(torch)
-    mark_written = torch.autograd.graph.increment_version
+    callbacks = _vet, _read, _mark_written
     if kind in (torch.Tensor, torch.nn.Parameter):
-        return _vet, _read, mark_written
-    return _without_overrides(_vet), _without_overrides(_read), mark_written
+        return callbacks
+    return tuple(map(_without_overrides, callbacks))
 
 
 def _without_overrides(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -53,6 +53,11 @@ def _read(tensor: Any) -> RawArray:
         _device_types[device.type],
         device.index or 0,
     )
+
+
+def _mark_written(tensor: Any) -> None:
+    if not tensor.is_inference():  # it has no version, and older releases of torch raise
+        torch.autograd.graph.increment_version(tensor)
 
 
 def _is_under_make_fx() -> bool:

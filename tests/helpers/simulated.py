@@ -4,7 +4,6 @@ Its arrays are the CPU's. A launch costs the host LAUNCH seconds, except in a re
 """
 
 import pytest
-import torch
 from plugin_support import fresh_registry, plugin
 
 import jitcu_core
@@ -87,6 +86,8 @@ def install():
 
 @pytest.fixture
 def sim(monkeypatch, cache):
+    import torch  # late, since some tests run where there is no torch
+
     fresh_registry(monkeypatch)
     backend, real = install(), torch.sum
 

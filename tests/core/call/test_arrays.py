@@ -51,17 +51,18 @@ void zero_firsts(Stream, TensorList list) { for (int i = 0; i < list.size(); ++i
 void two(Stream, Tensor& a, Tensor& b, int) {}
 }"""
 )
-TORCH_DTYPES = [getattr(torch, member.name.lower()) for member in Tensor.Dtype]
+NAMES = [member.name.lower() for member in Tensor.Dtype]
+TORCH_DTYPES = [getattr(torch, name) for name in NAMES if hasattr(torch, name)]
 
 
-@pytest.fixture(scope="module", params=["shim", "exchange", "capsule"])
+@pytest.fixture(scope="module", params=["shim", "exchange", "attributes"])
 def lib(request, torch_fast_path):
     assert torch_fast_path, torch_fast_path.reason
     with pytest.MonkeyPatch.context() as patch:
         if request.param != "shim":
             _native.set_torch_shim(0, *torch_shim._installed[1:])
-        if request.param == "capsule":
-            patch.delattr(torch.Tensor, "__dlpack_c_exchange_api__")
+        if request.param == "attributes":  # as on a torch before 2.10
+            patch.delattr(torch.Tensor, "__dlpack_c_exchange_api__", raising=False)
         patch.setattr(array_routes, "_runtimes", {})
         yield cpu(SOURCE, name=request.param)  # a library of its own, which learns the routes anew
         _native.set_torch_shim(*torch_shim._installed)
