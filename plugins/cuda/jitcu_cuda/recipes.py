@@ -38,6 +38,8 @@ def nvcc_advice() -> str:
 def pip_command(major: int) -> str:
     release = _installed_release(major) or _DEFAULT_RELEASES[major]
     versions = dict.fromkeys(_WHEELS[major], f"{release}.0")
+    if release == "12.1":
+        versions["cuda-cccl-cu12"] = "12.4.0"  # that of 12.1 lacks <cuda/std/...>
     if major == 13 and release not in ("13.0", "13.1", "13.2"):
         versions["cuda-cccl"] = "13.3"  # from there on, its numbers are CCCL's own
     return "pip install " + " ".join(

@@ -25,6 +25,7 @@ _FAMILIES = {
     "hopper": "9.0+PTX",
     "blackwell": "10.0 12.0+PTX",  # these also run on 10.3 and 12.1, which CUDA 12.8 lacks
     "blackwell+tegra": "11.0",
+    "rubin": "10.7+PTX",
 }
 _OWN_TARGET_FLAG = re.compile(r"(-arch|--gpu-architecture|-gencode|--generate-code)(=|$)")
 

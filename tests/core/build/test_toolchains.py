@@ -159,6 +159,8 @@ def test_the_driver_decides_between_cuda_12_and_13(tmp_path, mock_driver):
     [
         (12, "runtime_cu12-12.6.77", "nvidia-cuda-cccl-cu12~=12.6.0", "cuda-version=12.6"),
         (13, "runtime_cu12-12.6.77", "nvidia-cuda-cccl-cu12~=12.6.0", "nvidia-nvvm~=13.0.0"),
+        (12, "runtime_cu12-12.1.105", "nvidia-cuda-cccl-cu12~=12.4.0", "cuda-version=12.1"),
+        (13, "runtime-13.5.76", "nvidia-cuda-cccl~=13.3 ", "nvidia-nvvm~=13.5.0"),
         (13, "runtime-13.2.51", "nvidia-cuda-nvrtc~=13.2.0", "nvidia-cuda-crt~=13.2.0"),
     ],
 )
@@ -290,6 +292,7 @@ def test_nvccs_flag_variables_reach_the_build_and_the_key(monkeypatch):
         ("8.0;9.0a 8.0", "sm_80 sm_90a"),
         (["10.0", 80], "sm_100 sm_80"),
         ("Hopper", "compute_90 sm_90"),
+        ("Rubin", "compute_107 sm_107"),
         ("Pascal", "compute_61 sm_60 sm_61"),
         ("Blackwell+Tegra;Ampere+Tegra+PTX", "compute_87 sm_110 sm_87"),
     ],
