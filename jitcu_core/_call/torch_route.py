@@ -25,7 +25,7 @@ _device_types = {"cpu": DLPACK_CPU}  # DLPack's code for each of torch's
 def members(kind: type) -> tuple[Any, ...]:
     """Returns the vet, export and mark_written callbacks for a type of tensor."""
     start_shim(torch)
-    callbacks = _vet, _read, _mark_written
+    callbacks: tuple[Any, ...] = _vet, _read, _mark_written
     if kind in (torch.Tensor, torch.nn.Parameter):
         return callbacks
     return tuple(map(_without_overrides, callbacks))
