@@ -18,7 +18,7 @@ Python_add_library(_native MODULE WITH_SOABI
 set_target_properties(_native PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0 C_STANDARD 11 C_VISIBILITY_PRESET hidden)
 target_include_directories(_native PRIVATE include)
 target_compile_options(_native PRIVATE -O2 -Wall -fno-plt)
-target_link_libraries(_native PRIVATE ${CMAKE_DL_LIBS})
+target_link_libraries(_native PRIVATE ${CMAKE_DL_LIBS} m)
 
 Python_add_library(_launch MODULE WITH_SOABI plugins/cuda/native/launch.c)
 set_target_properties(_launch PROPERTIES C_STANDARD 11 C_VISIBILITY_PRESET hidden)

@@ -8,7 +8,15 @@ from typing import cast
 
 from jitcu_core import CommonOptions
 from jitcu_core._call import Kernels, Library, bind, hide_from_tracing
-from jitcu_core._load import KERNELS, BuildInfo, load_bundled, obtain, prepare, write_bundle
+from jitcu_core._load import (
+    KERNELS,
+    BuildInfo,
+    ShortTraceback,
+    load_bundled,
+    obtain,
+    prepare,
+    write_bundle,
+)
 from jitcu_core._request import ExternalLibs, PathLike, read_functions, read_kernel_names
 
 
@@ -49,26 +57,27 @@ def load_ops(
     ValueError for a bad argument. docs/loading.md describes each argument.
     """
     _leave_compiled_graph()
-    request = prepare(
-        name,
-        sources,
-        backend=backend,
-        functions=read_functions(func_names, func_params, func_specs),
-        toolchain=toolchain,
-        options=options,
-        defines=defines,
-        example_args=example_args,
-        arches=arches,
-        external_libs=external_libs,
-        extra_cflags=extra_cflags,
-        extra_ldflags=extra_ldflags,
-        extra_include_paths=extra_include_paths,
-        backend_options=backend_options,
-    )
-    loaded = obtain(
-        request, force=force_recompile, verbose=verbose, build_directory=build_directory
-    )
-    return bind(loaded, request.backend, strict, release_gil)
+    with ShortTraceback():
+        request = prepare(
+            name,
+            sources,
+            backend=backend,
+            functions=read_functions(func_names, func_params, func_specs),
+            toolchain=toolchain,
+            options=options,
+            defines=defines,
+            example_args=example_args,
+            arches=arches,
+            external_libs=external_libs,
+            extra_cflags=extra_cflags,
+            extra_ldflags=extra_ldflags,
+            extra_include_paths=extra_include_paths,
+            backend_options=backend_options,
+        )
+        loaded = obtain(
+            request, force=force_recompile, verbose=verbose, build_directory=build_directory
+        )
+        return bind(loaded, request.backend, strict, release_gil)
 
 
 def build_info(lib: Library) -> BuildInfo:
@@ -111,23 +120,24 @@ def load_kernels(
     for key in ("func_names", "extra_cflags", "extra_ldflags", "build_directory"):
         if key in backend_options:
             raise TypeError(f"{key} is an argument of load_ops, and load_kernels has none such.")
-    request = prepare(
-        name,
-        sources,
-        KERNELS,
-        backend=backend,
-        functions=read_kernel_names(kernel_names),
-        toolchain=toolchain,
-        options=options,
-        defines=defines,
-        example_args=example_args,
-        arches=arches,
-        external_libs=external_libs,
-        extra_include_paths=extra_include_paths,
-        backend_options=backend_options,
-    )
-    loaded = obtain(request, force=force_recompile, verbose=verbose)
-    return cast(Kernels, bind(loaded, request.backend, strict, release_gil))
+    with ShortTraceback():
+        request = prepare(
+            name,
+            sources,
+            KERNELS,
+            backend=backend,
+            functions=read_kernel_names(kernel_names),
+            toolchain=toolchain,
+            options=options,
+            defines=defines,
+            example_args=example_args,
+            arches=arches,
+            external_libs=external_libs,
+            extra_include_paths=extra_include_paths,
+            backend_options=backend_options,
+        )
+        loaded = obtain(request, force=force_recompile, verbose=verbose)
+        return cast(Kernels, bind(loaded, request.backend, strict, release_gil))
 
 
 def export(lib: Library, path: str | os.PathLike[str]) -> Path:
@@ -147,10 +157,11 @@ def load_bundle(
     that built it does, which is True for `load_ops`.
     """
     _leave_compiled_graph()
-    loaded, backend = load_bundled(os.fspath(path))
-    if strict is None:
-        strict = not loaded.entry.record.trust_specs
-    return bind(loaded, backend, strict, release_gil)
+    with ShortTraceback():
+        loaded, backend = load_bundled(os.fspath(path))
+        if strict is None:
+            strict = not loaded.entry.record.trust_specs
+        return bind(loaded, backend, strict, release_gil)
 
 
 def _leave_compiled_graph() -> None:

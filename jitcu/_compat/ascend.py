@@ -10,7 +10,7 @@ from jitcu._compat.arguments import lone_text, take_functions
 from jitcu_core import CommonOptions
 from jitcu_core._call import Library, bind
 from jitcu_core._interface import flag_list
-from jitcu_core._load import obtain, prepare
+from jitcu_core._load import ShortTraceback, obtain, prepare
 from jitcu_core._request import PathLike
 
 _OPTIONS = CommonOptions(generate_line_info=True)
@@ -48,7 +48,8 @@ def load_ascend_ops(
     elif len(rest) == len(_WITH_CPU_MODE) or ("verbose" in kwargs and len(rest) == 7):
         older = _WITH_CPU_MODE
     named: dict[str, Any] = dict(zip(older, rest, strict=False))
-    return _load(name, sources, functions, *rest[len(named) :], **dict(**named, **kwargs))
+    with ShortTraceback():
+        return _load(name, sources, functions, *rest[len(named) :], **dict(**named, **kwargs))
 
 
 def _load(

@@ -10,7 +10,7 @@ from jitcu_core import CommonOptions
 from jitcu_core._cache import file_label, writable_root
 from jitcu_core._call import Library, bind
 from jitcu_core._interface import flag_list
-from jitcu_core._load import obtain, prepare
+from jitcu_core._load import ShortTraceback, obtain, prepare
 from jitcu_core._request import ExternalLibs, PathLike
 
 _OPTIONS = CommonOptions(fast_math=True, generate_line_info=True)
@@ -32,7 +32,8 @@ def load_cuda_ops(
     """
     rest = list(args)
     functions = take_functions("load_cuda_ops", rest, kwargs)
-    return _load(name, sources, functions, *rest, **kwargs)
+    with ShortTraceback():
+        return _load(name, sources, functions, *rest, **kwargs)
 
 
 def _load(

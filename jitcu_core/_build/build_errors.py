@@ -3,7 +3,9 @@
 import re
 import shlex
 import signal
+from collections.abc import Sequence
 
+from jitcu_core._build.hidden_inputs import option_values, with_response_files
 from jitcu_core._interface.compiler_log import Diagnostic
 from jitcu_core._interface.toolchain import Job
 from jitcu_core._process.schedule import Outcome
@@ -15,6 +17,7 @@ FULL_DISK_FIX = (
     "The disk is full. Free some space, run `jitcu cache prune --max-size 1G`, or set "
     "JITCU_CACHE_DIR to a folder on another disk."
 )
+_ADVICE_COLUMNS = 2000
 _KILLED = re.compile(r"Killed signal|died due to signal 9|command: Killed|^Killed$", re.M)
 _FIXES = (
     (r"No space left on device|Disk quota exceeded", FULL_DISK_FIX),
@@ -67,12 +70,16 @@ def compilation_error(request: Request, job: Job, outcome: Outcome) -> Compilati
     elif killed:
         opening = "The compiler was killed, probably because the machine ran out of memory."
         fix = "Lower JITCU_JOBS, or split the source. The next load tries again."
+    elif problem := old_standard_problem(outcome.step.command):
+        opening, fix = problem, ""
     else:
         opening = (
             _opening(first, job, outcome, report.log) if first else _status(outcome, report.log)
         )
-        fix = request.toolchain.advise(job, report.log) or next(
-            (advice for pattern, advice in _FIXES if re.search(pattern, report.log)), ""
+        # A log quotes source lines of any length, on which a pattern could take quadratic time.
+        log = "\n".join(line[:_ADVICE_COLUMNS] for line in report.log.split("\n"))
+        fix = request.toolchain.advise(job, log) or next(
+            (advice for pattern, advice in _FIXES if re.search(pattern, log)), ""
         )
     error = build_error(
         opening + (f"\nFix: {fix}" if fix else ""),
@@ -121,6 +128,18 @@ def build_error(
 def printable(text: str) -> str:
     """Replaces bytes that are not UTF-8, which compilers echo from source lines."""
     return text.encode(errors="surrogateescape").decode(errors="replace")
+
+
+def old_standard_problem(command: Sequence[str]) -> str:
+    """The cause and the fix if the command ends up with a standard before C++17, and else ""."""
+    words = [each for word in command for each in with_response_files([word])]
+    standards = [value for value in option_values(words, "--?std(?!lib)") if "++" in value]
+    if not standards or not standards[-1].endswith(("98", "03", "0x", "11", "1y", "14")):
+        return ""
+    return (
+        f"The flags ask for {standards[-1]}, but jitcu's own code needs C++17 or later.\n"
+        f"Fix: Remove -std={standards[-1]} from the flags. Most older code compiles as C++17."
+    )
 
 
 def _status(outcome: Outcome, log: str) -> str:

@@ -179,7 +179,7 @@ def _embedded_files(texts: Texts, searched: Sequence[str], assembler: bool) -> l
 def _twins(texts: Texts, searched: Sequence[str]) -> dict[str, str]:
     """The copies of headers that have #pragma once, and the kind of input that each is.
 
-    gcc skips a copy that has the same mtime too, and leaves it out of the depfile.
+    A compiler may skip a copy that has the same mtime too, and leave it out of the depfile.
     """
     once = [path for path, summary in texts.summaries if path and summary.is_read_once]
     once = [path for path in once if not path.startswith(f"{INCLUDE_DIR}/")]

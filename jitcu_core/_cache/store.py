@@ -49,6 +49,12 @@ def cache_root() -> str:
     return _fallbacks.get(default, default)
 
 
+def readable_roots() -> list[str]:
+    """The cache's folder, and before it the default one if that could only be read."""
+    root = cache_root()
+    return [*(default for default, other in _fallbacks.items() if other == root), root]
+
+
 def writable_root() -> str:
     """Creates the cache if need be. If the default is unusable, it uses a temporary folder."""
     root = cache_root()

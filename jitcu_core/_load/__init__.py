@@ -6,3 +6,4 @@ from jitcu_core._load.kinds import KERNELS
 from jitcu_core._load.load_observer import observed_loads, renewed_digests
 from jitcu_core._load.pipeline import obtain, prepare
 from jitcu_core._load.rebuild_reason import latest_entry
+from jitcu_core._load.short_traceback import ShortTraceback

@@ -10,13 +10,13 @@ from jitcu_core._cache.entry import Entry
 from jitcu_core._cache.eviction import account_for
 from jitcu_core._cache.manifest import Inputs
 from jitcu_core._cache.record import Record
-from jitcu_core._cache.store import Slot, scratch_folder, writable_root
+from jitcu_core._cache.store import Slot, readable_roots, scratch_folder, writable_root
 from jitcu_core._interface.backend import Backend
 from jitcu_core._interface.registry import get_registry
 from jitcu_core._load.build_info import describe_entry
 from jitcu_core._load.kinds import kind_of
 from jitcu_core._load.loader import map_entry
-from jitcu_core._load.pipeline import Loaded, cache_errors
+from jitcu_core._load.pipeline import Loaded, cache_errors, is_gone
 from jitcu_core._system.files import digest_of, stamp_files, unique_id, write_atomically
 from jitcu_core._system.machine import host_features
 from jitcu_core._system.settings import build_timeout_s
@@ -89,15 +89,34 @@ def read_bundle(path: str, data: bytes | None = None) -> tuple[Record, bytes]:
 def load_bundled(path: str, data: bytes | None = None) -> tuple[Loaded, Backend]:
     record, image = read_bundle(path, data)
     backend = _fitting_backend(path, record)
-    suffix = kind_of(record).suffix(backend)
-    root = writable_root()
-    slot = Slot(root, record.name, digest_of(json.dumps(record.to_json()).encode()))
-    with cache_errors(root), slot.lock(build_timeout_s()):
-        entries = filter(None, map(Entry.read, slot.builds()))
-        entry = next(filter(Entry.is_whole, entries), None) or _unpack(slot, record, image, suffix)
-        slot.mark_used(entry.folder)
-        library = map_entry(entry, backend, bundled=True)
-    return Loaded(entry, library, describe_entry(entry, cached=True)), backend
+    key = digest_of(json.dumps(record.to_json()).encode())
+    # A bundle that is already unpacked needs no lock, so the cache may be read-only.
+    for root in readable_roots():
+        slot = Slot(root, record.name, key)
+        if entry := _unpacked(slot):
+            try:
+                return _map(slot, entry, backend), backend
+            except OSError as error:
+                if not is_gone(error):  # else it was pruned a moment ago
+                    raise
+    slot = Slot(writable_root(), record.name, key)
+    with cache_errors(slot.root), slot.lock(build_timeout_s()):
+        entry = _unpacked(slot) or _unpack(slot, record, image, kind_of(record).suffix(backend))
+        return _map(slot, entry, backend), backend
+
+
+def _unpacked(slot: Slot) -> Entry | None:
+    for folder in slot.builds():
+        entry = Entry.read(folder)
+        if entry and entry.is_whole():
+            return entry
+    return None
+
+
+def _map(slot: Slot, entry: Entry, backend: Backend) -> Loaded:
+    slot.mark_used(entry.folder)
+    library = map_entry(entry, backend, bundled=True)
+    return Loaded(entry, library, describe_entry(entry, cached=True))
 
 
 def _fitting_backend(path: str, record: Record) -> Backend:

@@ -4,7 +4,7 @@ import os
 import re
 from typing import Any, NamedTuple
 
-from jitcu_core._build.build_errors import build_error
+from jitcu_core._build.build_errors import build_error, old_standard_problem
 from jitcu_core._cache.entry import Entry
 from jitcu_core._cache.record import Record
 from jitcu_core._interface.backend import Backend, Binary
@@ -22,6 +22,8 @@ class MappedLibrary(NamedTuple):
     opened: Any  # what the kind's `open` returned
     bound: dict[tuple[bool, bool], Any]  # its callables, by (strict, release_gil)
 
+
+_MAPPINGS_PER_LOAD = 64  # with room for its dependencies, which a failed load has unmapped again
 
 _mapped: dict[str, MappedLibrary] = {}  # by the entry's folder
 
@@ -58,11 +60,17 @@ def map_entry(
 
 
 def _explain(message: str, path: str, record: Record) -> JitcuError:
-    if symbol := re.search(r"undefined symbol: ([^\s,]+)", message):
-        return build_error(
+    symbol = re.search(r"undefined symbol: ([^\s,]+)", message)
+    if symbol and message.startswith(path):
+        opening = (
             f"error: undefined symbol: {demangle(symbol[1])}\nFix: Define it, add the source that "
             "does to sources, or link its library through external_libs or extra_ldflags. A C "
-            'function must be declared extern "C".',
+            'function must be declared extern "C".'
+        )
+        if "jitcu" in symbol[1]:  # before C++17, the stub compiles but leaves its tables undefined
+            opening = max(map(old_standard_problem, record.commands), default="") or opening
+        return build_error(
+            opening,
             f'"{record.name}" for {record.backend}',
             tuple(record.commands[-1]) if record.commands else (),
             record.toolchain_version,
@@ -70,21 +78,23 @@ def _explain(message: str, path: str, record: Record) -> JitcuError:
             record.log + message,
         )
 
-    if version := re.search(
-        r"(\S[^:]*): version [`']((GLIBCXX|CXXABI|\w+?)_[\d.]+)' not found", message
-    ):
-        remedy = (
-            # Left visible, the copy's locale data would be merged with the old runtime's.
-            "Build with extra_ldflags=['-static-libstdc++', '-Wl,--exclude-libs,libstdc++.a'], or "
-            "upgrade that runtime (in conda: conda install -c conda-forge libstdcxx-ng)."
-            if version[3] in ("GLIBCXX", "CXXABI")
-            else "Build it on this system, or on one that is no newer."
-        )
-        why = f"it needs {version[2]}, which the runtime in use, {version[1]}, lacks. {remedy}"
-    elif missing := re.match(r"(.+): cannot open shared object file", message):
+    version = re.match(
+        r"(?P<runtime>[^:]+): version [`'](?P<name>(?P<family>[A-Za-z]+)\w*_[\d.]+)' not found"
+        r"(?: \(required by (?P<user>.*)\))?",
+        message,
+    )
+    if symbol:
+        why = _lacking_symbol(message.partition(": undefined symbol")[0], demangle(symbol[1]))
+    elif version:
+        why = _lacking_version(version, path)
+    elif missing := re.match(r"(.+): cannot open shared object file: No such", message):
+        why = _lacking_library(missing[1], record)
+    elif limit := _exhausted_map_count():
         why = (
-            f"it needs {missing[1]}, which was not found. Add that library's folder to "
-            "LD_LIBRARY_PATH, or build with extra_ldflags=['-Wl,-rpath,/folder']."
+            f"this process has used all of its {limit} memory mappings. Each of the {len(_mapped)} "
+            "builds that it has loaded keeps a few for good. Load fewer variants in one process, "
+            "for instance by passing values as arguments rather than as defines, or raise the "
+            "limit with `sysctl vm.max_map_count`."
         )
     elif "failed to map segment" in message and os.statvfs(path).f_flag & os.ST_NOEXEC:
         why = (
@@ -94,3 +104,51 @@ def _explain(message: str, path: str, record: Record) -> JitcuError:
     else:
         why = message
     return JitcuError(f'Cannot load "{record.name}": {why}')
+
+
+def _lacking_symbol(dependency: str, symbol: str) -> str:
+    library = "<the library that defines it>"
+    if re.search(r"std::|__cxa|__gxx_|^operator (new|delete)", symbol):
+        symbol, library = f"{symbol}, a part of the C++ runtime", "stdc++"
+    return (
+        f"its dependency {dependency} needs {symbol}, and is not linked to a library that has it. "
+        f"Link it to one, or build with extra_ldflags=['-Wl,--no-as-needed', '-l{library}']."
+    )
+
+
+def _lacking_version(found: re.Match[str], path: str) -> str:
+    lack = f"needs {found['name']}, which the runtime in use, {found['runtime']}, lacks."
+    is_cxx = found["family"] in ("GLIBCXX", "CXXABI")
+    upgrade = "upgrade that runtime (in conda: conda install -c conda-forge libstdcxx-ng)."
+    if found["user"] not in (path, None):
+        remedy = "Use a build of that dependency for this system"
+        remedy += f", or {upgrade}" if is_cxx else "."
+        return f"its dependency {found['user']} {lack} {remedy}"
+    if not is_cxx:
+        return f"it {lack} Build it on this system, or on one that is no newer."
+    # Left visible, the copy's locale data would be merged with the old runtime's.
+    flags = ["-static-libstdc++", "-Wl,--exclude-libs,libstdc++.a"]
+    return f"it {lack} Build with extra_ldflags={flags}, or {upgrade}"
+
+
+def _lacking_library(name: str, record: Record) -> str:
+    if name in record.needed:
+        return (
+            f"it needs {name}, which was not found. Add that library's folder to "
+            "LD_LIBRARY_PATH, or build with extra_ldflags=['-Wl,-rpath,/folder']."
+        )
+    # A library's run path does not count for the dependencies of its dependencies.
+    return (
+        f"one of its dependencies ({', '.join(record.needed)}) needs {name}, which was not found. "
+        "Install that library, or add its folder to LD_LIBRARY_PATH before Python starts."
+    )
+
+
+def _exhausted_map_count() -> int:
+    """The limit on the process's memory mappings if another library would pass it, and else 0."""
+    try:
+        with open("/proc/sys/vm/max_map_count") as setting, open("/proc/self/maps", "rb") as maps:
+            limit = int(setting.read())
+            return limit if sum(1 for _ in maps) + _MAPPINGS_PER_LOAD > limit else 0
+    except OSError:
+        return 0

@@ -15,8 +15,8 @@ from jitcu_core._cache.eviction import account_for, folder_size
 from jitcu_core._cache.manifest import Snapshot
 from jitcu_core._cache.store import (
     Slot,
-    cache_root,
     discard,
+    readable_roots,
     remove_leftovers,
     scratch_folder,
     writable_root,
@@ -139,9 +139,10 @@ def cache_errors(root: str) -> Iterator[None]:
 def _find_or_build(request: Request, task: _Task) -> _Result:
     outcome: _Result | _Attempt = _Attempt(request, "a rebuild was forced")
     if not task.force:
-        outcome = _look_up(request, task, Slot(cache_root(), request.name, request.key))
-    if isinstance(outcome, _Result):
-        return outcome
+        for root in readable_roots():
+            outcome = _look_up(request, task, Slot(root, request.name, request.key))
+            if isinstance(outcome, _Result):
+                return outcome
     max_cache_bytes()  # a bad setting is refused before the build, not after it
     try:
         with watch_for_ctrl_c(not task.reporter.quiet) as check_interrupt:
@@ -169,7 +170,7 @@ def _look_up(request: Request, task: _Task, slot: Slot) -> _Result | _Attempt:
         try:
             library = _deliver(request, task, entry)
         except OSError as error:
-            if _is_gone(error):
+            if is_gone(error):
                 continue
             raise
         if (entry.inputs.stamps, entry.code_stamp) != stamps:
@@ -215,7 +216,7 @@ def _lock_and_build(
                 return _publish(attempt, task, slot, build, directory)
             except (CompilationError, OSError) as error:
                 # Where locks do nothing, a prune can remove the source text or the new entry.
-                if attempt.number < _ATTEMPTS and (_is_gone(error) or was_pruned()):
+                if attempt.number < _ATTEMPTS and (is_gone(error) or was_pruned()):
                     return attempt._replace(number=attempt.number + 1)
                 account_for(root, _text_bytes(request))
                 raise
@@ -271,6 +272,6 @@ def _working_directory() -> str | None:
         return None
 
 
-def _is_gone(error: Exception) -> bool:
+def is_gone(error: Exception) -> bool:
     """Whether a file was removed. NFS calls a file that another host has removed stale."""
     return isinstance(error, OSError) and error.errno in (errno.ENOENT, errno.ESTALE)

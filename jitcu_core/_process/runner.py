@@ -5,7 +5,9 @@ import functools
 import os
 import selectors
 import signal
+import socket
 import subprocess
+import sys
 import threading
 import time
 import weakref
@@ -20,13 +22,19 @@ from jitcu_core._system.forks import ForkSafeLock, close_private, keep_private, 
 from jitcu_core._system.settings import build_timeout_s, max_jobs
 
 # The command runs as "$@", so the shell never reads its text. Beside it a watcher holds the far
-# end of a pipe from us, and kills the process group if we die, even by SIGKILL.
+# end of a socket from us, and kills the process group if we die, even by SIGKILL. The exit status
+# comes back by that socket, since it is lost to a process that ignores SIGCHLD or reaps all children.
 _SUPERVISOR = """exec 3<&0 </dev/null
 (read line <&3; kill -s KILL 0) >/dev/null 2>&1 &
 "$@" 3<&-
 status=$?
 { kill -s KILL $!; wait; } 2>/dev/null
-exit $status"""
+echo $status >&3"""
+# Children inherit an ignored SIGCHLD, with which a compiler driver cannot wait for its own.
+_RESET_SIGNALS = """import os, signal, sys
+for number in (signal.SIGCHLD, signal.SIGPIPE, signal.SIGXFSZ):
+    signal.signal(number, signal.SIG_DFL)
+os.execv(sys.argv[1], sys.argv[1:])"""
 _POLL_S = 0.02
 
 _running = 0
@@ -63,21 +71,27 @@ class _Process:
         self.step = step = replace(step, command=step.command + step.shortcut)
         self.chunks: dict[int, list[bytes]] = {}
         self.deadline = time.monotonic() + build_timeout_s()
+        command = ["/bin/sh", "-c", _SUPERVISOR, "jitcu", *step.command]
+        if signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN:
+            command = [sys.executable, "-I", "-S", "-c", _RESET_SIGNALS, *command]
         with no_fork(), contextlib.ExitStack() as theirs, contextlib.ExitStack() as ours:
+            near, far = (end.detach() for end in socket.socketpair())
+            ours.callback(close_private, keep_private(near))
+            theirs.callback(os.close, far)
+            self._status = near
+            os.set_blocking(near, False)
             ends = []
-            for index in range(3 if step.traces_inputs else 2):
+            for _ in range(2 if step.traces_inputs else 1):
                 read, write = os.pipe()
-                mine, other = (read, write) if index else (write, read)
-                ours.callback(close_private, keep_private(mine))
-                theirs.callback(os.close, other)
-                ends.append(other)
-                if index:
-                    self.chunks[mine] = []
+                ours.callback(close_private, keep_private(read))
+                theirs.callback(os.close, write)
+                ends.append(write)
+                self.chunks[read] = []
             self.popen = subprocess.Popen(
-                ["/bin/sh", "-c", _SUPERVISOR, "jitcu", *step.command],
-                stdin=ends[0],
+                command,
+                stdin=far,
                 stdout=ends[-1],
-                stderr=ends[1],
+                stderr=ends[0],
                 # Untranslated messages, since the pipeline reads them.
                 env={**os.environ, "LC_ALL": "C", **env, **step.env},
                 start_new_session=True,
@@ -97,7 +111,9 @@ class _Process:
             if self.popen.returncode is None:
                 with contextlib.suppress(ProcessLookupError, PermissionError):
                     os.killpg(self.popen.pid, signal.SIGKILL)
-            status = self.popen.wait()
+            status = self.popen.wait() or -signal.SIGKILL  # unless the shell lived to report one
+            with contextlib.suppress(OSError, ValueError):
+                status = int(os.read(self._status, 16))
         finally:
             self._descriptors.close()
         output, trace, *_ = [*(os.fsdecode(b"".join(c)) for c in self.chunks.values()), ""]

@@ -10,8 +10,8 @@ from jitcu_core._system.settings import MAX_SOURCE_BYTES
 OBJECT_SUFFIXES = (".o", ".a", ".so")
 C_SUFFIX = ".c"
 _HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".inl", ".cuh")
-# In GBK, Big5 and Shift JIS a character's second byte may be a backslash.
-_SWALLOWING_COMMENT = re.compile(rb"//[^\n]*?(?<![\x81-\xfe])(?:[\x81-\xfe]{2})*[\x81-\xfe]\\\r?\n")
+_COMPILED_SUFFIXES = (".ptx", ".cubin", ".fatbin", ".bc", ".jitcu")
+_LEAD_BYTES = bytes(range(0x81, 0xFF))  # of a two-byte character in GBK, Big5 and Shift JIS
 
 
 class SourceText(str):
@@ -57,11 +57,18 @@ def checked_path(path: str | os.PathLike[str], role: str) -> str:
 
 def _read(item: object, own: tuple[str, ...], known: tuple[str, ...]) -> Source:
     if isinstance(item, str) and not _names_a_file(item, known):
+        _check_is_no_path(item, own)
         return _checked(Source(None, own[0], item.encode("utf-8", "surrogateescape")))
     if not isinstance(item, str | os.PathLike):
         raise TypeError(f"A source must be a string or a path, not {type(item).__name__}.")
     path = checked_path(item, "source path")
     suffix = os.path.splitext(_unversioned(path))[1]
+    if suffix in _COMPILED_SUFFIXES and suffix not in own:
+        raise ValueError(
+            f"The source {path} is a {suffix} file, which is already compiled. Give the source that "
+            f"it was made from ({', '.join(own)}). To load without compiling, use jitcu.export "
+            "and jitcu.load_bundle."
+        )
     # A header, or another backend's file, is compiled as this toolchain's own language.
     return _read_file(path, suffix if suffix in own + OBJECT_SUFFIXES else own[0])
 
@@ -70,8 +77,18 @@ def _names_a_file(text: str, known: tuple[str, ...]) -> bool:
     return (
         not isinstance(text, SourceText)
         and "\n" not in text
-        and _unversioned(text).endswith(known + _HEADER_SUFFIXES + OBJECT_SUFFIXES)
+        and _unversioned(text).endswith(
+            known + _HEADER_SUFFIXES + OBJECT_SUFFIXES + _COMPILED_SUFFIXES
+        )
     )
+
+
+def _check_is_no_path(text: str, own: tuple[str, ...]) -> None:
+    if text[-1:].isalnum() and not isinstance(text, SourceText) and os.path.isfile(text):
+        raise ValueError(
+            f"{text!r} is a file, but a string is taken for a path only if it ends in a source "
+            f"suffix such as {own[0]}. If the file holds source text, pass pathlib.Path({text!r})."
+        )
 
 
 def _unversioned(path: str) -> str:
@@ -102,13 +119,24 @@ def _checked(source: Source) -> Source:
         raise ValueError(
             f"{label} is UTF-16 or binary, which compilers cannot read. Save it as UTF-8."
         )
-    if not data.isascii() and not _is_utf8(data) and (comment := _SWALLOWING_COMMENT.search(data)):
-        line = data.count(b"\n", 0, comment.end())
+    if not data.isascii() and not _is_utf8(data) and (line := _swallowing_comment(data)):
         raise ValueError(
             f"{label}, line {line}: the comment's last character ends in the byte of a backslash, "
             "so the compiler would skip the next line. Save the file as UTF-8."
         )
     return source
+
+
+def _swallowing_comment(data: bytes) -> int:
+    """The first line whose // comment ends in a character with a backslash as its second byte, or 0."""
+    if not re.search(rb"\\(?<=[\x81-\xfe].)[\r\n]", data):
+        return 0
+    for number, line in enumerate(data.splitlines(), 1):
+        if line.endswith(b"\\") and b"//" in line:
+            before = line[:-1]
+            if (len(before) - len(before.rstrip(_LEAD_BYTES))) % 2:
+                return number
+    return 0
 
 
 def _is_utf8(data: bytes) -> bool:

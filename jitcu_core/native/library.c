@@ -1,5 +1,6 @@
 // Opening a built library, reading its tables, and the object that holds its functions.
 #include <dlfcn.h>
+#include <fenv.h>
 #include <link.h>
 
 #include "dispatcher.h"
@@ -9,7 +10,11 @@ static PyObject* open_library(PyObject* module, PyObject* args) {
   PyObject* path;
   int shared;
   if (!PyArg_ParseTuple(args, "O&p", PyUnicode_FSConverter, &path, &shared)) return NULL;
+  // Start-up code, such as what -ffast-math links in, may turn subnormals off for this thread.
+  fenv_t mode;
+  fegetenv(&mode);
   void* handle = dlopen(PyBytes_AS_STRING(path), RTLD_NOW | (shared ? RTLD_GLOBAL : RTLD_LOCAL));
+  fesetenv(&mode);
   Py_DECREF(path);
   if (handle) return PyLong_FromVoidPtr(handle);
   PyObject* message = PyUnicode_DecodeFSDefault(dlerror());

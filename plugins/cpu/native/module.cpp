@@ -2,6 +2,7 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 #include <dlfcn.h>
+#include <fenv.h>
 
 #include "runtime.h"
 
@@ -24,7 +25,10 @@ static PyObject* describe(const Module_* module, const Kernel_* code) {
 static PyObject* open_library(PyObject*, PyObject* name) {
   PyObject* path;
   if (!PyUnicode_FSConverter(name, &path)) return nullptr;
+  fenv_t mode;  // the library's start-up code may change it
+  fegetenv(&mode);
   void* handle = dlopen(PyBytes_AS_STRING(path), RTLD_NOW | RTLD_LOCAL);
+  fesetenv(&mode);
   Py_DECREF(path);
   if (!handle) return PyErr_Format(PyExc_OSError, "%s", dlerror());
   const auto module = static_cast<const Module_*>(dlsym(handle, "jitcu_emulated_module"));
