@@ -3,8 +3,8 @@
 #ifndef JITCU_OPS_H
 #define JITCU_OPS_H
 
-#ifdef __clang__
-#pragma clang system_header  // -Wpedantic would object to JITCU_CHECK with no message
+#ifndef __CUDACC_RTC__
+#pragma GCC system_header  // the user's warning flags are not meant for this code
 #endif
 
 #include <jitcu/detail/types.h>
@@ -31,15 +31,17 @@
 // Declared out here, so that "struct X*" names the global X and not a new jc::X.
 using jitcu_stream_ = JITCU_STREAM_TYPE;
 
+#include <jitcu/detail/hide_macros.h>
+
 namespace jc {
 
 using Stream = ::jitcu_stream_;
 
 // A Tensor that is in CPU memory whatever the backend.
-struct HostTensor : Tensor {};
+struct alignas(8) HostTensor : Tensor {};
 
 // A Python list or tuple of arrays.
-struct TensorList {
+struct alignas(8) TensorList {
   Tensor* items;
   int64_t count;
 
@@ -54,7 +56,7 @@ struct TensorList {
 };
 
 // An array of known dtype and rank. It holds its shape and strides, so a kernel can take it by value.
-template <class Element_, int Rank_> struct View {
+template <class Element_, int Rank_> struct alignas(8) View {
   static_assert(Rank_ >= 0, "the rank of a View cannot be negative");
 
   Element_* data;
@@ -100,5 +102,24 @@ template <class Element_, int Rank_> struct View {
 };
 
 }  // namespace jc
+
+namespace jitcu_detail {
+
+template <> struct Kind_<jc::HostTensor> : Facts_<JITCU_HOST_TENSOR> {};
+template <> struct Kind_<jc::TensorList> : Facts_<JITCU_TENSOR_LIST> {};
+template <class Type_, int Rank_>
+struct Param_<jc::View<Type_, Rank_>> : Passed_<Type_, jc::View<Type_, Rank_>, JITCU_BY_VIEW, Rank_> {};
+template <class Type_, int Rank_> struct Param_<jc::View<Type_, Rank_>&> : Param_<jc::View<Type_, Rank_>> {};
+template <class Type_, int Rank_> struct Param_<const jc::View<Type_, Rank_>&> : Param_<jc::View<Type_, Rank_>> {};
+
+// To a host function a pointer to a View is an optional array. To a kernel it is a table of them.
+template <class Type_, int Rank_>
+struct Host_param_<jc::View<Type_, Rank_>*> : Passed_<Type_, void*, JITCU_BY_VIEW_POINTER, Rank_> {};
+template <class Type_, int Rank_>
+struct Host_param_<const jc::View<Type_, Rank_>*> : Passed_<Type_, void*, JITCU_BY_CONST_VIEW_POINTER, Rank_> {};
+
+}  // namespace jitcu_detail
+
+#include <jitcu/detail/restore_macros.h>
 
 #endif

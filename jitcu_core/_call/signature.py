@@ -73,7 +73,12 @@ class Signature:
         )
 
     def kernel_error(self, message: bytes) -> KernelError:
-        return KernelError(f"{self.name}(): {message.decode(errors='replace')}")
+        text = message.decode(errors="replace")
+        for index, (param, name) in enumerate(zip(self.params, self.names, strict=True)):
+            if text.startswith(mark := f"<argument {index + 1}>"):  # written by blame.h
+                declared = f"{param.spelling} {name}".strip()
+                text = f"argument {index + 1} ({declared}){text.removeprefix(mark)}"
+        return KernelError(f"{self.name}(): {text}")
 
     def refusal(
         self,

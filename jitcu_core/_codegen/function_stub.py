@@ -1,34 +1,54 @@
-"""Writes the translation units of `load_ops`: each includes a source, and exports its functions."""
+"""Writes the translation units of `load_ops`: each includes a source, and exports its functions.
+
+The entry code comes before the source, where no macro or pragma of the user's reaches it. Only a
+few declarations that name the functions follow the source.
+"""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from jitcu_core._cache.record import Export, TableIndex
+from jitcu_core._codegen.pieces import (
+    AFTER_SOURCE,
+    qualified,
+    split_at_sources,
+    stand_in,
+    undefine_later_macros,
+    within,
+)
 from jitcu_core._codegen.scan import Declaration, is_plainly_no_tensor, scan
 from jitcu_core._request.request import Request, Unit
 from jitcu_core._request.sources import C_SUFFIX
-from jitcu_core._request.specs import SPEC_TYPES, Spec
+from jitcu_core._request.specs import Spec
+
+
+class _Row(NamedTuple):
+    """The C++ for one function of a unit's table."""
+
+    result: str  # the type that describes the function
+    probe: str = ""  # the declarations that this type needs
+    users_text: str = ""  # a repeat of the user's own text, which needs the user's macros
 
 
 def write_function_units(request: Request, paths: Sequence[str]) -> tuple[list[Unit], list[Export]]:
     sources = [source for source in request.sources if not source.is_object]
-    head = f"#define JITCU_STREAM_TYPE {request.backend.stream_type}\n"
     units = [
-        Unit(source.suffix, f'{head}{request.defines}#include "{path}"\n', "")
+        Unit(source.suffix, f'{request.defines}#include "{path}"\n', "")
         for source, path in zip(sources, paths, strict=True)
     ]
-    scanned = {unit: list(scan(source.data)) for unit, source in enumerate(sources)}
+    scanned = {unit: scan(source.data) for unit, source in enumerate(sources)}
     declared = {unit: found for unit, found in scanned.items() if units[unit].suffix != C_SUFFIX}
     wanted = request.functions
     if wanted is None:
         wanted = dict.fromkeys(_exported_names(request, declared))
     if wanted and not declared:  # C sources: the entries need a C++ unit of their own
         declared[len(units)] = []
-        units.append(Unit(".cpp", head, ""))
+        units.append(Unit(".cpp", "", ""))
 
-    tables: dict[int, list[tuple[str, str]]] = {unit: [] for unit in declared}
+    tables: dict[int, list[_Row]] = {unit: [] for unit in declared}
 
-    def add(unit: int, code: str, entry: str) -> TableIndex:
-        tables[unit].append((code, entry))
+    def add(unit: int, row: _Row) -> TableIndex:
+        tables[unit].append(row)
         return unit, len(tables[unit]) - 1
 
     by_name: dict[str, list[tuple[int, Declaration]]] = {}
@@ -53,16 +73,16 @@ def write_function_units(request: Request, paths: Sequence[str]) -> tuple[list[U
         places = [(unit, item.namespaces) for unit, item in in_cxx]
         places += [(unit, ()) for unit in (dict(in_cxx) if linked and in_cxx else declared)]
         probes = [
-            add(unit, *_probe(name, namespaces, len(tables[unit])))
+            add(unit, _probe(name, namespaces, len(tables[unit])))
             for unit, namespaces in dict.fromkeys(places)
         ]
         if len({item.tokens for _, item in same_name}) > 1 and not request.trust_specs:
             probes += [
-                add(unit, *_probe_overload(item, len(tables[unit])))
+                add(unit, _probe_overload(item, len(tables[unit])))
                 for unit, item in linked
                 if unit in declared
             ]
-        by_spec = None if spec is None else add(places[0][0], "", _by_spec(spec))
+        by_spec = None if spec is None else add(places[0][0], _by_spec(spec))
         names, words = (seen[0][1].parameters, seen[0][1].parameter_words) if seen else ((), [])
         misfits = [
             place
@@ -74,9 +94,16 @@ def write_function_units(request: Request, paths: Sequence[str]) -> tuple[list[U
         untyped = names[0] if words and words[0][:-1] == ["void", "*"] else ""
         exports.append(Export(name, names[1:], probes, spec, by_spec, required, no_tensor, untyped))
 
-    for unit, table in tables.items():
-        if table:
-            units[unit] = units[unit]._replace(stub=_stub(request, unit, table))
+    head = f"#define JITCU_STREAM_TYPE {request.backend.stream_type}\n"
+    if request.options.debug:
+        head += "#define JITCU_DEBUG_\n"
+    for unit, (suffix, prologue, _) in enumerate(units):
+        if table := tables.get(unit):
+            bound = [item for item in declared[unit] if item.name in wanted]
+            prologue = _entry_code(request) + prologue
+            units[unit] = Unit(suffix, head + prologue, _stub(request, unit, table, bound))
+        else:
+            units[unit] = Unit(suffix, head + prologue, "")
     return units, exports
 
 
@@ -94,65 +121,55 @@ def _exported_names(request: Request, declared: dict[int, list[Declaration]]) ->
     ]
 
 
-def stand_in(name: str, namespaces: tuple[str, ...], index: int, result: str = "void") -> str:
-    """Declares a fallback for a name, which lookup finds only if an #if leaves the real one out."""
-    code = (
-        f"namespace jitcu_absent_{index} {{ {result} ({name})(::jitcu_detail::Absent_); }} "
-        f"using namespace jitcu_absent_{index};"
-    )
-    return _within(namespaces, code)
+def _probe(name: str, namespaces: tuple[str, ...], index: int) -> _Row:
+    probe = f"JITCU_PROBE_({index}, ::{qualified(namespaces, name)})"
+    return _Row(f"JITCU_PROBED_({index})", f"{stand_in(name, namespaces, index)}\n{probe}")
 
 
-def _probe(name: str, namespaces: tuple[str, ...], index: int) -> tuple[str, str]:
-    probe = f"JITCU_PROBE_({'::'.join(['', *namespaces, name])})"
-    return f"{stand_in(name, namespaces, index)}\n{_in_entry(index, probe)}\n", _probed(index)
-
-
-def _probe_overload(item: Declaration, index: int) -> tuple[str, str]:
+def _probe_overload(item: Declaration, index: int) -> _Row:
     """Picks one of several functions of the same name, by repeating its parameter list.
 
     Their types may exist only under the definition's own #ifs, so those are repeated too.
     """
     like = f"jitcu_like_{index}"
-    declaration = _within(item.namespaces, f"void {like}({item.parameter_text});")
-    like, name = ("::".join(["", *item.namespaces, last]) for last in (like, item.name))
+    users_text = item.under_its_conditions(
+        within(item.namespaces, f"jitcu_detail::jitcu_void {like}({item.parameter_text});")
+        + f"\n#define JITCU_HAS_LIKE_{index}"
+    )
+    like, name = qualified(item.namespaces, like), qualified(item.namespaces, item.name)
+    probe = f"""JITCU_NO_PROBE_({index})
+#ifdef JITCU_HAS_LIKE_{index}
+JITCU_PROBE_LIKE_({index}, ::{name}, ::{like})
+#endif"""
+    return _Row(f"JITCU_PROBED_({index})", probe, users_text)
+
+
+def _by_spec(spec: Spec) -> _Row:
+    types = ", ".join(f"::jitcu_detail::jitcu_{code}" for code in spec)
+    return _Row(f"::jitcu_detail::jitcu_by_spec<{types}>")
+
+
+def _entry_code(request: Request) -> str:
+    guard, _ = split_at_sources(request.backend.guard_code)
+    return f"#if {request.backend.host_condition}\n#include <jitcu/detail/entry.h>\n{guard}#endif\n"
+
+
+def _stub(request: Request, unit: int, table: list[_Row], bound: list[Declaration]) -> str:
+    _, late_guard = split_at_sources(request.backend.guard_code)
+    guard = "jitcu_guard" if request.backend.guard_code else "::jitcu_detail::jitcu_no_guard"
+    rows = "".join(f",\n    {row.result}" for row in table)
     lines = [
-        _in_entry(index, "JITCU_NO_PROBE_"),
-        *(directive for directives in item.conditions for directive in directives),
-        declaration,
-        _in_entry(index, f"JITCU_PROBE_LIKE_({name}, {like})"),
-        *["#endif"] * len(item.conditions),
+        f"#if {request.backend.host_condition}",
+        *undefine_later_macros(bound),
+        *(row.users_text for row in table if row.users_text),
+        AFTER_SOURCE,
     ]
-    return "\n".join([*lines, ""]), _probed(index)
-
-
-def _in_entry(index: int, code: str) -> str:
-    return _within((f"jitcu_entry_{index}",), code)
-
-
-def _probed(index: int) -> str:
-    return f"jitcu_entry_{index}::jitcu_probe_(jitcu_detail::Picker_{{}}, 0)"
-
-
-def _within(namespaces: tuple[str, ...], code: str) -> str:
-    return "".join(f"namespace {name} {{ " for name in namespaces) + code + " }" * len(namespaces)
-
-
-def _by_spec(spec: Spec) -> str:
-    types = ", ".join(["void*", *(SPEC_TYPES[code] for code in spec)])
-    return f"jitcu_detail::describe_(static_cast<void (*)({types})>(nullptr))"
-
-
-def _stub(request: Request, unit: int, table: list[tuple[str, str]]) -> str:
-    guard = request.backend.guard_code or "using jitcu_guard = jitcu_detail::NoGuard_;"
-    probes = "".join(code for code, _ in table)
-    entries = "".join(f"    {entry},\n" for _, entry in table)
-    return f"""#if {request.backend.host_condition}
-#include <jitcu/detail/entry.h>
-{guard}
-{probes}static const jitcu_function jitcu_functions[] = {{
-{entries}}};
-extern "C" __attribute__((visibility("default"))) const jitcu_table jitcu_table_{unit} = {{
-    JITCU_ABI_VERSION, {len(table)}, jitcu_functions, jitcu_detail::run_<jitcu_guard>}};
-#endif
-"""
+    if late_guard.strip():  # it may count on std::exception
+        lines += ["#include <jitcu/detail/error.h>", late_guard]
+    lines += [
+        "#include <jitcu/detail/exception.h>",
+        *(row.probe for row in table if row.probe),
+        f"JITCU_TABLE_({unit}, {guard}, jitcu_exception{rows})",
+        "#endif\n",
+    ]
+    return "\n".join(lines)

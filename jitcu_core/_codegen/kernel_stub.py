@@ -4,7 +4,13 @@ from collections import Counter
 from collections.abc import Sequence
 
 from jitcu_core._cache.record import Export
-from jitcu_core._codegen.function_stub import stand_in
+from jitcu_core._codegen.pieces import (
+    AFTER_SOURCE,
+    qualified,
+    split_at_sources,
+    stand_in,
+    undefine_later_macros,
+)
 from jitcu_core._codegen.scan import scan
 from jitcu_core._interface.backend import launcher_of
 from jitcu_core._request.request import Request, Unit
@@ -15,28 +21,33 @@ def write_kernel_units(request: Request, paths: Sequence[str]) -> tuple[list[Uni
     if linked := [source.path for source in request.sources if source.is_object]:
         raise ValueError(f"Kernels are not linked, so {linked[0]} cannot be used. Use load_ops.")
     defined = [
-        ("::".join([*item.namespaces, item.name]), item)
+        (qualified(item.namespaces, item.name), item)
         for source in request.sources
         for item in scan(source.data)
         if item.is_definition and launcher.is_kernel(item.specifiers)
     ]
     exports, entries = [], []
     if request.functions is None:
-        seen = {qualified: item for qualified, item in defined if not item.is_template}
+        seen = {full_name: item for full_name, item in defined if not item.is_template}
+        entries.append("#include <jitcu/detail/describe.h>")  # for the stand-ins
         uses = Counter(item.name for item in seen.values())
-        for index, (qualified, item) in enumerate(seen.items()):
-            name = item.name if uses[item.name] == 1 else qualified
+        for index, (full_name, item) in enumerate(seen.items()):
+            name = item.name if uses[item.name] == 1 else full_name
             exports.append(Export(name, item.parameters, (), None, None, False))
-            # No kernel returns int, so one in an unnamed namespace still is the only match.
-            entries.append(stand_in(item.name, item.namespaces, index, "int"))
-            entries.append(f"JITCU_KERNEL_IF_ANY_({index}, ::{qualified})")
+            entries.append(stand_in(item.name, item.namespaces, index))
+            entries.append(f"JITCU_KERNEL_IF_ANY_({index}, ::{full_name})")
     else:
+        lists: dict[str, set[tuple[str, ...]]] = {}
+        for full_name, item in defined:
+            lists.setdefault(full_name, set()).add(item.parameters)
         for index, name in enumerate(request.functions):
-            known = {item.parameters for own, item in defined if own == name.partition("<")[0]}
-            parameters = known.pop() if len(known) == 1 else ()
+            known = list(lists.get(name.partition("<")[0], ()))
+            parameters = known[0] if len(known) == 1 else ()
             exports.append(Export(name, parameters, (), None, None, True))
             entries.append(f"JITCU_KERNEL_({index}, {name})")
-    head = f"#define JITCU_STREAM_TYPE {request.backend.stream_type}\n{request.defines}"
+    before, after = split_at_sources(launcher.entry_code)
+    head = f"#define JITCU_STREAM_TYPE {request.backend.stream_type}\n{before}{request.defines}"
     prologue = head + "".join(f'#include "{path}"\n' for path in paths)
-    stub = "\n".join([launcher.entry_code, *entries, ""])
+    undefines = undefine_later_macros(item for _, item in defined)
+    stub = "\n".join([*undefines, AFTER_SOURCE, after, *entries, ""])
     return [Unit(request.toolchain.suffixes[0], prologue, stub)], exports

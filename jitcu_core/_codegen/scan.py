@@ -1,41 +1,57 @@
 """Finds the function definitions in a source: their names only, since types come from the compiler."""
 
+import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-_TOKEN = re.compile(
-    r"""//[^\n]* | /\*.*?(?:\*/|\Z)
-    | (?P<directive> \# (?: /\*.*?\*/ | //[^\n]* | "(?:\\.|[^"\\\n])*" | [^\n] )* )
-    | (?P<code> (?:u8|[uUL])?R"(?P<tag>[^\s()\\]{0,16})\(.*?(?:\)(?P=tag)"|\Z)
-        | "(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])*' | \d[\w.']* | \w+ | :: | \S )""",
-    re.VERBOSE | re.DOTALL,
+from jitcu_core._codegen.declarators import (
+    ATTRIBUTES,
+    CLOSING,
+    OPENING,
+    QUALIFIERS,
+    TYPE_WORDS,
+    Declarator,
+    find_declarators,
 )
-_IDENTIFIER = re.compile(r"[^\W\d]\w*")
-# Words that take parentheses without being a function's name.
-_NOT_NAMES = frozenset(
-    {"__attribute__", "__declspec", "alignas", "asm", "__asm__", "decltype", "noexcept", "throw"}
-)
-_QUALIFIERS = frozenset(
-    {"const", "volatile", "struct", "class", "enum", "union", "__restrict", "__restrict__"}
-)
-_TYPE_WORDS = frozenset(
-    {"bool", "char", "double", "float", "int", "long", "short", "signed", "unsigned", "void"}
-)
-_NO_FUNCTION = ("=", "typedef", "using", "operator")
-_OPENING, _CLOSING = ("(", "[", "{"), (")", "]", "}")
+from jitcu_core._codegen.tokens import IDENTIFIER, source_text, split_tokens
+
+_LINKAGES = ('"C"', '"C++"')
+# After a closing brace, one of these shows that the braces were part of an expression, as in A<B{}>.
+_OPERATORS = frozenset([*">,.(+-*/%&|^?<", "==", "!=", "<=", ">=", "<<", "and", "or"])
+_MAX_NAMESPACES = 256  # compilers refuse to nest more
+_MAX_MACRO_TOKENS = 32  # so that macros which use each other cannot grow without end
+
+
+@dataclass(eq=False, slots=True)
+class _Chain:
+    """A list that shares its start with the one that it grew from, so an #if can save it for free."""
+
+    last: str
+    before: "_Chain | None"
+
+
+def _as_list(chain: _Chain | None) -> list[str]:
+    items = []
+    while chain:
+        items.append(chain.last)
+        chain = chain.before
+    return items[::-1]
 
 
 class Declaration(NamedTuple):
     name: str
-    namespaces: tuple[str, ...]
+    namespaces: tuple[str, ...]  # "" is an unnamed one
     specifiers: frozenset[str]  # the words before the name
     parameters: tuple[str, ...]  # their names; "" where one has none
     c_linkage: bool
     is_definition: bool
-    tokens: tuple[str, ...] = ()  # of the parameter list
-    conditions: tuple[tuple[str, ...], ...] = ()  # each open conditional's directives so far
+    tokens: tuple[str, ...]  # of the parameter list
+    conditions: _Chain | None  # the directives so far of the conditionals that are open
+    later_macros: tuple[
+        str, ...
+    ] = ()  # its name or namespaces, if the source goes on to #define them
 
     @property
     def is_template(self) -> bool:
@@ -52,160 +68,242 @@ class Declaration(NamedTuple):
     @property
     def parameter_words(self) -> list[list[str]]:
         """Each parameter's type and name, without qualifiers and what is in brackets."""
-        return _split_parameters(list(self.tokens))
+        return _split_parameters(self.tokens)
+
+    def under_its_conditions(self, code: str) -> str:
+        """Puts the code under the same #ifs as this declaration."""
+        directives = _as_list(self.conditions)
+        ends = ["#endif" for directive in directives if _keyword(directive).startswith("if")]
+        return "\n".join([*directives, code, *ends])
 
 
-class _Scope(NamedTuple):
-    namespaces: tuple[str, ...] = ()
-    c_linkage: bool = False
+@dataclass(eq=False, slots=True)
+class _Scope:
+    namespaces: tuple[str, ...]
+    c_linkage: bool
+    outer: "_Scope | None"
 
 
 class _State(NamedTuple):
-    scopes: tuple[_Scope, ...]
-    statement: tuple[str, ...]
-    parentheses: int
+    scope: _Scope
+    statement: _Chain | None
+    brackets: int
     body_depth: int
 
 
 @dataclass
 class _Conditional:
     start: _State
-    directives: list[str]
-    chosen: _State | None = None  # how the first branch that opened or closed a brace ended
-
-    def end_branch(self, state: _State) -> None:
-        disabled = re.fullmatch(r"#\s*(el)?if\s+0\b.*", self.directives[-1], re.DOTALL)
-        if self.chosen is None and not disabled and state != self.start:
-            self.chosen = state
+    outer_conditions: _Chain | None
+    is_disabled: bool  # the current branch is an #if 0
+    chosen: _State | None = None  # how the first branch that left something open or closed ended
 
 
-def scan(data: bytes) -> Iterator[Declaration]:
-    """Yields the functions declared at namespace scope, in every branch of a conditional."""
-    text = data.decode("utf-8-sig", "replace").replace("\r\n", "\n").replace("\r", "\n")
-    text = re.sub(r"\\[ \t]*\n", "", text)
-    scopes, parentheses, body_depth = [_Scope()], 0, 0
-    statement: list[str] = []
-    previous = ""
-    # Branches may each open a brace, so each starts from where its #if did.
-    conditionals: list[_Conditional] = []
+def scan(data: bytes) -> list[Declaration]:
+    """Lists the functions declared at namespace scope, in every branch of a conditional."""
+    return _Scanner().run(split_tokens(source_text(data)))
 
-    for match in _TOKEN.finditer(text):
-        if match["directive"]:
-            keyword = (re.findall(r"\w+", match["directive"]) or [""])[0]
-            state = _State(tuple(scopes), tuple(statement), parentheses, body_depth)
-            restore = None
-            if keyword.startswith("if"):
-                conditionals.append(_Conditional(state, [match["directive"]]))
-            elif conditionals and keyword.startswith("el"):
-                conditionals[-1].end_branch(state)
-                conditionals[-1].directives.append(match["directive"])
-                restore = conditionals[-1].start
-            elif conditionals and keyword == "endif":
-                closed = conditionals.pop()
-                closed.end_branch(state)
-                restore = closed.chosen or closed.start
-            if restore:
-                scopes, statement = list(restore.scopes), list(restore.statement)
-                parentheses, body_depth = restore.parentheses, restore.body_depth
-            continue
 
-        token = match["code"]
-        if not token:
-            continue
-        if body_depth and token == '"C"' and previous == "extern":
-            # No body holds this, so separate #ifs have each opened the same brace.
-            body_depth, statement = 0, ["extern"]
-        previous = token
-        if body_depth:
-            body_depth += (token == "{") - (token == "}")
-        elif parentheses or token not in ("{", "}", ";"):
-            parentheses = max(0, parentheses + (token == "(") - (token == ")"))
-            statement.append(token)
-        else:
-            if token == "}":
-                scopes = scopes[:-1] or scopes
-            elif token == "{" and (inner := _opened_scope(statement, scopes[-1])):
-                scopes.append(inner)
+class _Scanner:
+    def __init__(self) -> None:
+        self._scope = _Scope((), False, None)
+        self._statement: _Chain | None = None
+        self._brackets = self._body_depth = 0
+        self._conditionals: list[_Conditional] = []
+        self._conditions: _Chain | None = None
+        self._found: list[Declaration] = []
+        self._declared: set[tuple[tuple[str, ...], str]] = set()
+        self._macros: dict[
+            str, int
+        ] = {}  # how many declarations came before each one's first #define
+        self._macros_with_arguments: set[str] = set()
+        self._linkage_macros: dict[str, list[str]] = {}  # such as #define API extern "C"
+
+    def run(self, tokens: list[str]) -> list[Declaration]:
+        in_expressions = _braces_in_expressions(tokens)
+        for at, token in enumerate(tokens):
+            if token[0] == "#":
+                self._read_directive(token)
+            elif self._body_depth and token == '"C"' and tokens[at - 1] == "extern":
+                # No body holds this, so separate #ifs have each opened the same brace.
+                self._body_depth, self._statement = 0, _Chain(token, _Chain("extern", None))
+            elif self._body_depth:
+                self._body_depth += (token == "{") - (token == "}")
+            elif self._brackets or token not in ("{", "}", ";") or at in in_expressions:
+                self._brackets = max(0, self._brackets + (token in OPENING) - (token in CLOSING))
+                for word in self._linkage_macros.get(token, (token,)):
+                    self._statement = _Chain(word, self._statement)
             else:
-                body_depth = int(token == "{")
-                if found := _declaration(statement, scopes[-1], token == "{"):
-                    conditions = tuple(tuple(item.directives) for item in conditionals)
-                    yield found._replace(conditions=conditions)
-            statement = []
+                self._end_statement(token)
+        return [self._with_later_macros(item, index) for index, item in enumerate(self._found)]
+
+    def _with_later_macros(self, item: Declaration, index: int) -> Declaration:
+        names = [
+            name for name in (*item.namespaces, item.name) if self._macros.get(name, 0) > index
+        ]
+        return item._replace(later_macros=tuple(names)) if names else item
+
+    def _read_directive(self, directive: str) -> None:
+        keyword = _keyword(directive)
+        state = _State(self._scope, self._statement, self._brackets, self._body_depth)
+        is_disabled = bool(re.match(r"#\s*(el)?if\s+0\b", directive))
+        if keyword == "define":
+            self._read_macro(directive)
+        elif keyword.startswith("if"):
+            self._conditionals.append(_Conditional(state, self._conditions, is_disabled))
+            self._conditions = _Chain(directive, self._conditions)
+        elif self._conditionals and (keyword.startswith("el") or keyword == "endif"):
+            # Branches may each open a brace, so each starts from where its #if did.
+            current = self._conditionals[-1]
+            if current.chosen is None and not current.is_disabled and state != current.start:
+                current.chosen = state
+            if keyword == "endif":
+                self._conditionals.pop()
+                self._conditions, state = current.outer_conditions, current.chosen or current.start
+            else:
+                current.is_disabled = is_disabled
+                self._conditions, state = _Chain(directive, self._conditions), current.start
+            self._scope, self._statement, self._brackets, self._body_depth = state
+
+    def _read_macro(self, directive: str) -> None:
+        name = IDENTIFIER.search(directive, directive.index("define") + len("define"))
+        if not name:
+            return
+        self._macros.setdefault(name[0], len(self._found))
+        text = directive[name.end() :]
+        if text.startswith("("):
+            self._macros_with_arguments.add(name[0])
+            return
+        words = [
+            w for token in split_tokens(text) for w in self._linkage_macros.get(token, [token])
+        ]
+        is_specifiers = len(words) <= _MAX_MACRO_TOKENS and {"{", "}", ";"}.isdisjoint(words)
+        if is_specifiers and ('"C"' in words or "__global__" in words):
+            self._linkage_macros[name[0]] = words
+
+    def _end_statement(self, end: str) -> None:
+        chain, self._statement = self._statement, None
+        if end == "}":
+            self._scope = self._scope.outer or self._scope
+            return
+        statement = _as_list(chain)
+        if end == "{" and (inner := _opened_scope(statement, self._scope)):
+            self._scope = inner
+            return
+        self._body_depth = int(end == "{")
+        declarators = find_declarators(statement, self._macros_with_arguments)
+        if not declarators:
+            return
+        # A macro call without a semicolon may come before the linkage.
+        before = statement[: declarators[0].name]
+        linkages = [at for at, token in enumerate(before) if token in _LINKAGES]
+        c_linkage = before[linkages[-1]] == '"C"' if linkages else self._scope.c_linkage
+        before = before[linkages[-1] :] if linkages else before
+        specifiers = frozenset(before)
+        if ("template", "<") not in itertools.pairwise(before):
+            specifiers -= {"template"}  # as in A::template B<int>
+        for declarator in declarators:
+            self._add(statement, declarator, specifiers, c_linkage, has_body=end == "{")
+
+    def _add(
+        self,
+        statement: list[str],
+        declarator: Declarator,
+        specifiers: frozenset[str],
+        c_linkage: bool,
+        has_body: bool,
+    ) -> None:
+        name, namespaces = statement[declarator.name], self._scope.namespaces
+        while namespaces and not namespaces[-1]:  # lookup reaches into a last unnamed namespace
+            namespaces = namespaces[:-1]
+        if qualifiers := declarator.qualifiers:
+            namespaces = (*namespaces, *qualifiers) if qualifiers[0] else qualifiers[1:]
+            if (namespaces, name) not in self._declared:
+                return  # it is a member of a class
+        self._declared.add((namespaces, name))
+        tokens = tuple(statement[declarator.parameters])
+        self._found.append(
+            Declaration(
+                name=name,
+                namespaces=namespaces,
+                specifiers=specifiers,
+                parameters=tuple(map(_parameter_name, _split_parameters(tokens))),
+                c_linkage=c_linkage and "template" not in specifiers,
+                is_definition=has_body,
+                tokens=tokens,
+                conditions=self._conditions,
+            )
+        )
+
+
+def _keyword(directive: str) -> str:
+    word = re.search(r"\w+", directive)
+    return word[0] if word else ""
+
+
+def _braces_in_expressions(tokens: list[str]) -> set[int]:
+    """The positions of the opening braces that neither start a body nor a scope."""
+    found, opened = set(), []
+    for at, token in enumerate(tokens[:-1]):
+        if token == "{":
+            opened.append(at)
+        elif token == "}" and opened:
+            start = opened.pop()
+            if tokens[at + 1] in _OPERATORS:
+                found.add(start)
+        elif token[0] == "#":  # braces need not pair up across an #if
+            opened.clear()
+    return found
 
 
 def _opened_scope(statement: list[str], outer: _Scope) -> _Scope | None:
-    if statement[-2:] in (["extern", '"C"'], ["extern", '"C++"']):
-        return outer._replace(c_linkage=statement[-1] == '"C"')
-    if "namespace" in statement:
-        names = []
-        for token in statement[statement.index("namespace") + 1 :]:
-            if token in _NOT_NAMES or not (token == "::" or _IDENTIFIER.fullmatch(token)):
-                break
-            names += [token] if token not in ("::", "inline") else []
-        return outer._replace(namespaces=(*outer.namespaces, *names))
-    return None
-
-
-def _declaration(statement: list[str], scope: _Scope, has_body: bool) -> Declaration | None:
-    c_linkage, start, depth = scope.c_linkage, 0, 0
-    opened = 0
-    chosen: tuple[int, int] | None = None
-    for index, token in enumerate(statement):
-        if token in _OPENING:
-            opened = opened if depth else index
-            depth += 1
-        elif token in _CLOSING:
-            depth -= 1
-            # The last group wins: macro calls without a semicolon may come before the function.
-            if not depth and token == ")" and opened and statement[opened - 1] not in _NOT_NAMES:
-                chosen = (opened, index)
-        elif not depth and token in _NO_FUNCTION and "template" not in statement[:index]:
-            return None
-        elif not depth and token in ('"C"', '"C++"'):
-            c_linkage, start = token == '"C"', index
-    if chosen is None or chosen[0] - 1 <= start:
+    linkages = [token for token in statement if token in _LINKAGES]
+    c_linkage = linkages[-1] == '"C"' if linkages else outer.c_linkage
+    if statement and statement[-1] in _LINKAGES:
+        return _Scope(outer.namespaces, c_linkage, outer)
+    if "namespace" not in statement:
         return None
-    name, before = statement[chosen[0] - 1], statement[start : chosen[0] - 1]
-    if not _IDENTIFIER.fullmatch(name) or before[-1] == "::":
-        return None
-    tokens = statement[chosen[0] + 1 : chosen[1]]
-    names = tuple(map(_parameter_name, _split_parameters(tokens)))
-    c_linkage &= "template" not in before
-    return Declaration(
-        name, scope.namespaces, frozenset(before), names, c_linkage, has_body, tuple(tokens)
-    )
+    names: list[str] = []
+    depth, wants_a_name = 0, True
+    for token in statement[statement.index("namespace") + 1 :]:
+        depth += (token in OPENING) - (token in CLOSING)
+        if depth or token in ATTRIBUTES or token == "inline":
+            continue
+        if wants_a_name and IDENTIFIER.fullmatch(token):
+            names.append(token)
+        wants_a_name = token == "::" or not names
+    return _Scope((*outer.namespaces, *(names or [""]))[:_MAX_NAMESPACES], c_linkage, outer)
 
 
 def _need_a_space(before: str, token: str) -> bool:
-    both_words = bool(re.match(r"\w\w", before[-1] + token[0]))
-    return both_words or (token == "=" and before in ("*", "&", ">"))
+    both_words = bool(IDENTIFIER.fullmatch(f"_{before[-1]}{token[0]}"))
+    return both_words or (token == "=" and before in ("*", "&", ">")) or before + token == "<::"
 
 
-def _split_parameters(tokens: list[str]) -> list[list[str]]:
+def _split_parameters(tokens: Iterable[str]) -> list[list[str]]:
     parameters: list[list[str]] = [[]]
     depth = 0
     for token in tokens:
-        depth += token in (*_OPENING, "<")
+        depth += token in (*OPENING, "<")
         if not depth and token == ",":
             parameters.append([])
-        elif not depth and token not in _QUALIFIERS:
+        elif not depth and token not in QUALIFIERS:
             parameters[-1].append(token)
-        depth = max(0, depth - (token in (*_CLOSING, ">")))
+        depth = max(0, depth - (token in (*CLOSING, ">")))
     return parameters
 
 
 def _parameter_name(words: list[str]) -> str:
     words = words[: words.index("=")] if "=" in words else words
-    if len(words) < 2 or words[-2] == "::" or words[-1] in _TYPE_WORDS:
+    if len(words) < 2 or words[-2] == "::" or words[-1] in TYPE_WORDS:
         return ""
-    return words[-1] if _IDENTIFIER.fullmatch(words[-1]) else ""
+    return words[-1] if IDENTIFIER.fullmatch(words[-1]) else ""
 
 
 def is_plainly_no_tensor(words: list[str]) -> bool:
     """Whether a parameter with these words is a View, or a pointer to numbers."""
     return "View" in words or any(
-        (word in _TYPE_WORDS and word != "void") or re.fullmatch(r"u?int\d+_t", word)
+        (word in TYPE_WORDS and word != "void") or re.fullmatch(r"u?int\d+_t", word)
         for word in words
     )
 

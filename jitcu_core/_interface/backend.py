@@ -113,7 +113,8 @@ class Launcher(ABC):
     suffix: str
     """The suffix of a built file."""
     entry_code: str
-    """C++ that follows the sources, and defines JITCU_KERNEL_ and JITCU_KERNEL_IF_ANY_."""
+    """C++ that defines JITCU_KERNEL_ and JITCU_KERNEL_IF_ANY_. It follows the sources, except for
+    the part above a line `// JITCU_SOURCES`."""
     element_types: Mapping[str, ElementType] | None = None
     """The element types of kernels, if they are not the backend's."""
 
@@ -152,7 +153,8 @@ class Backend(ABC):
     vector of it, and one of a 16-bit float dtype also passes by value from a Python float."""
     guard_code: str = ""
     """C++ that defines `struct jitcu_guard { bool enter_(jitcu_call*); void leave_(jitcu_call*);
-    }`, which the stub runs around each call, inside the built library."""
+    }`, which the stub runs around each call, inside the built library. It follows the source,
+    except for the part above a line `// JITCU_SOURCES`."""
     host_condition: str = "1"
     """For a compiler that reads each source again for the device: an #if condition that is false in
     that pass, which then does not see the stub."""

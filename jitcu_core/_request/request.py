@@ -34,7 +34,7 @@ class Unit(NamedTuple):
     """The text of a translation unit."""
 
     suffix: str
-    prologue: str  # the defines and the #include of the user's source
+    prologue: str  # the entry code's templates, the defines and the #include of the user's source
     stub: str  # the code that exports its functions or kernels
 
 

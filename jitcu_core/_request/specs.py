@@ -7,16 +7,8 @@ from typing import Any
 from jitcu_core._system.settings import MAX_PARAMETERS
 from jitcu_core.errors import suggest
 
-# Each code's C++ type in a call that is made by the spec alone.
-SPEC_TYPES = {
-    "t": "::jc::Tensor*",
-    **{f"i{bits}": f"__INT{bits}_TYPE__" for bits in (8, 16, 32, 64)},
-    **{f"u{bits}": f"__UINT{bits}_TYPE__" for bits in (8, 16, 32, 64)},
-    "f32": "float",
-    "f64": "double",
-    "b": "bool",
-    "s": "const char*",
-}
+# entry.h gives each of these a C++ type, for a call that is made by the spec alone.
+_CODES = ("t", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f32", "f64", "b", "s")
 
 _EXPRESSION = re.compile(r"(?:\w|::)(?:(?!//|/\*)[\w:<>,()\[\] *&+\-/%|^~!=?.'])*")
 
@@ -83,10 +75,9 @@ def _strings(argument: str, value: object) -> list[str]:
 def _parse(name: str, text: str) -> Spec:
     codes = tuple(code.strip() for code in text.split("_") if code.strip())
     for code in codes:
-        if code not in SPEC_TYPES:
+        if code not in _CODES:
             raise ValueError(
-                f"The spec {text!r} of {name} has an unknown code {code!r}. "
-                f"{suggest(code, SPEC_TYPES)}"
+                f"The spec {text!r} of {name} has an unknown code {code!r}. {suggest(code, _CODES)}"
             )
     if len(codes) > MAX_PARAMETERS:
         raise ValueError(

@@ -1,6 +1,6 @@
 // What a built library and the dispatcher agree on. Valid C and C++; see docs/abi.md.
 // Bundles store this layout, so a change needs a new version and a reader for the old one.
-// Names end in an underscore because this is compiled after the user's macros.
+// Names end in an underscore to avoid macros, and padding is spelled out so that no packing removes it.
 #ifndef JITCU_DETAIL_ABI_H
 #define JITCU_DETAIL_ABI_H
 
@@ -45,6 +45,7 @@ typedef struct jitcu_call {
   void** args_;  // args_[i] points at the bytes of argument i
   long long result_;  // the result's bytes
   int device_;  // the arrays' device index, or -1 if none is on the backend's device
+  int : 32;
   // Fails the call with a printf-style message. The first failure wins.
   void (*fail_)(struct jitcu_call*, const char*, ...);
 } jitcu_call;

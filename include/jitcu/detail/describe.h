@@ -1,16 +1,13 @@
-// Describes a C++ type as a jitcu_type. Compiled after the user's source, whose macros must not
-// reach it.
+// Describes a C++ type as a jitcu_type. It comes before the user's source, so it includes no
+// library's header and declares only names that start with jitcu. ops.h adds the types of jc.
 #ifndef JITCU_DETAIL_DESCRIBE_H
 #define JITCU_DETAIL_DESCRIBE_H
 
-#include <jitcu/detail/abi.h>
+#ifndef __CUDACC_RTC__
+#pragma GCC system_header  // the user's warning flags are not meant for this code
+#endif
 
-namespace jc {
-struct Tensor;
-struct HostTensor;
-struct TensorList;
-template <class, int> struct View;
-}  // namespace jc
+#include <jitcu/detail/abi.h>
 
 namespace jitcu_detail {
 
@@ -42,9 +39,6 @@ JITCU_KIND_(bool, JITCU_BOOL)
 JITCU_KIND_(float, JITCU_FLOAT)
 JITCU_KIND_(double, JITCU_FLOAT)
 template <> struct Kind_<void> : Facts_<JITCU_VOID> {};
-template <> struct Kind_<jc::Tensor> : Facts_<JITCU_TENSOR> {};
-template <> struct Kind_<jc::HostTensor> : Facts_<JITCU_HOST_TENSOR> {};
-template <> struct Kind_<jc::TensorList> : Facts_<JITCU_TENSOR_LIST> {};
 
 // Element_<T>: strips the qualifiers of what a parameter refers to.
 template <class Type_, class Known_ = Kind_<Type_>> struct Described_ {
@@ -65,6 +59,14 @@ template <class Type_> struct Element_<const Type_> : Element_<Type_> {
 template <class Type_> struct Element_<volatile Type_> : Element_<Type_> {};
 template <class Type_> struct Element_<const volatile Type_> : Element_<const Type_> {};
 
+// As a number, a char has the range that the platform or -funsigned-char gives it.
+template <bool Signed_> struct PlainChar_ {
+  using same_ = char;
+};
+template <> struct PlainChar_<false> {
+  using same_ = unsigned char;
+};
+
 template <class Type_, class Stored_, int Form_, int Rank_ = 0> struct Passed_ {
   using stored_ = Stored_;  // what args_[i] points at
   static constexpr jitcu_type type_() { return Element_<Type_>::as_(Form_, Rank_, Element_<Type_>::const_); }
@@ -73,14 +75,24 @@ template <class Type_> struct Param_ : Passed_<Type_, Type_, JITCU_BY_VALUE> {};
 template <class Type_> struct Param_<Type_*> : Passed_<Type_, Type_*, JITCU_BY_POINTER> {};
 template <class Type_> struct Param_<Type_&> : Passed_<Type_, Type_, JITCU_BY_REFERENCE> {};
 template <class Type_> struct Param_<Type_&&> : Param_<Type_&> {};
-template <class Type_, int Rank_>
-struct Param_<jc::View<Type_, Rank_>> : Passed_<Type_, jc::View<Type_, Rank_>, JITCU_BY_VIEW, Rank_> {};
-template <class Type_, int Rank_> struct Param_<jc::View<Type_, Rank_>&> : Param_<jc::View<Type_, Rank_>> {};
-template <class Type_, int Rank_> struct Param_<const jc::View<Type_, Rank_>&> : Param_<jc::View<Type_, Rank_>> {};
+template <> struct Param_<char> : Passed_<PlainChar_<(char(-1) < 0)>::same_, char, JITCU_BY_VALUE> {};
+template <> struct Param_<const char&> : Passed_<const PlainChar_<(char(-1) < 0)>::same_, char, JITCU_BY_REFERENCE> {};
+
+// What a parameter means to a host function, where that is not what it means to a kernel.
+template <class Type_> struct Host_param_ : Param_<Type_> {};
 
 // The parameter of the stand-in function to which a name resolves if the source does not declare it.
 struct Absent_ {};
+using jitcu_absent = Absent_;
 
 }  // namespace jitcu_detail
+
+// Declares that stand-in. Lookup prefers the source's own function, since this one is only made
+// visible. It returns a value, which sets it apart from a kernel in an unnamed namespace.
+#define JITCU_STAND_IN_(index_, name_)                             \
+  namespace jitcu_absent_##index_ {                                \
+    jitcu_detail::jitcu_absent(name_)(jitcu_detail::jitcu_absent); \
+  }                                                                \
+  using namespace jitcu_absent_##index_;
 
 #endif

@@ -2,6 +2,7 @@
 #ifndef JITCU_DETAIL_DISPATCH_H
 #define JITCU_DETAIL_DISPATCH_H
 
+#include <jitcu/detail/blame.h>
 #include <jitcu/half.h>
 #include <jitcu/ops.h>
 
@@ -40,6 +41,12 @@ template <class... Types_>
   throw_(text_, " is ", found_, ", not one of", +names_, ". Convert the tensor, or add its type to JITCU_DISPATCH.");
 }
 
+template <class... Parts_>
+[[noreturn]] __attribute__((cold, noinline)) void refuse_(const jc::Tensor& tensor_, Parts_... parts_) {
+  blame_(tensor_);
+  throw_("a tensor", parts_...);
+}
+
 }  // namespace jitcu_detail
 
 namespace jc {
@@ -51,11 +58,11 @@ template <class Element_> using Math = typename ::jitcu_detail::Dtype_<Element_>
 template <class Element_> Element_* elements(const Tensor& tensor_, int64_t count_) {
   constexpr DataType wanted_ = ::jitcu_detail::Dtype_<Element_>::value_;
   if (tensor_.dtype != wanted_)
-    ::jitcu_detail::throw_("a tensor has dtype ", tensor_.dtype, ", not ", wanted_, ". Convert it.");
+    ::jitcu_detail::refuse_(tensor_, " has dtype ", tensor_.dtype, ", not ", wanted_, ". Convert it.");
   if (tensor_.numel() != count_)
-    ::jitcu_detail::throw_("a tensor has ", tensor_.numel(), " elements, not ", count_,
-                           ". Pass tensors of matching sizes.");
-  if (!tensor_.is_contiguous()) ::jitcu_detail::throw_("a tensor is not contiguous. Pass a contiguous copy.");
+    ::jitcu_detail::refuse_(tensor_, " has ", tensor_.numel(), " elements, not ", count_,
+                            ". Pass tensors of matching sizes.");
+  if (!tensor_.is_contiguous()) ::jitcu_detail::refuse_(tensor_, " is not contiguous. Pass a contiguous copy.");
   return tensor_.data_ptr<Element_>();
 }
 

@@ -1,10 +1,21 @@
-// The entry stub: describes a function's types to the dispatcher, unpacks its arguments and
-// catches its exceptions. Compiled after the user's source, whose macros must not reach it.
+// The entry code of host functions: describes a function's types to the dispatcher, unpacks its
+// arguments and catches its exceptions. It comes before the user's source, out of reach of that
+// source's macros and pragmas. So it includes no library's header, and its global names start with
+// jitcu. So do all names that the macros at its end use, since those expand after the source.
 #ifndef JITCU_DETAIL_ENTRY_H
 #define JITCU_DETAIL_ENTRY_H
 
+#pragma GCC system_header  // the user's warning flags are not meant for this code
+
 #include <jitcu/detail/describe.h>
-#include <jitcu/detail/error.h>
+
+#if !defined(__cpp_exceptions) && !defined(__EXCEPTIONS)
+#error "jitcu needs C++ exceptions to report a failed call. Remove -fno-exceptions from the flags."
+#endif
+
+#ifndef JITCU_STREAM_TYPE  // the backend sets it
+#define JITCU_STREAM_TYPE void*
+#endif
 
 using jitcu_stream_ = JITCU_STREAM_TYPE;
 
@@ -15,13 +26,6 @@ constexpr bool passable_(jitcu_type type_) {
   return type_.form_ != JITCU_BY_VALUE || (type_.category_ != JITCU_OBJECT && type_.category_ != JITCU_OPAQUE);
 }
 
-// To a host function a pointer to a View is an optional array. To a kernel it is a table of them.
-template <class Type_> struct Host_param_ : Param_<Type_> {};
-template <class Type_, int Rank_>
-struct Host_param_<jc::View<Type_, Rank_>*> : Passed_<Type_, void*, JITCU_BY_VIEW_POINTER, Rank_> {};
-template <class Type_, int Rank_>
-struct Host_param_<const jc::View<Type_, Rank_>*> : Passed_<Type_, void*, JITCU_BY_CONST_VIEW_POINTER, Rank_> {};
-
 template <int... Index_> struct Indices_ {};
 template <int Count_, int... Index_> struct Count_up_ : Count_up_<Count_ - 1, Count_ - 1, Index_...> {};
 template <int... Index_> struct Count_up_<0, Index_...> {
@@ -31,6 +35,7 @@ template <int... Index_> struct Count_up_<0, Index_...> {
 template <class, class Result_, class Stream_, class... Args_> struct Entry_;
 template <int... Index_, class Result_, class Stream_, class... Args_>
 struct Entry_<Indices_<Index_...>, Result_, Stream_, Args_...> {
+  static constexpr int state_ = JITCU_FOUND, arity_ = sizeof...(Args_);
   static constexpr jitcu_type types_[] = {Param_<Result_>::type_(), Host_param_<Args_>::type_()...};
 
   static void thunk_([[maybe_unused]] jitcu_address address_, [[maybe_unused]] jitcu_call* call_) {
@@ -45,17 +50,45 @@ struct Entry_<Indices_<Index_...>, Result_, Stream_, Args_...> {
         JITCU_INVOKE_;
       } else {
         const Result_ result_ = JITCU_INVOKE_;
-        __builtin_memcpy(&call_->result_, &result_, sizeof result_);
+        __builtin_memcpy(&call_->result_, __builtin_addressof(result_), sizeof result_);
       }
     }
   }
 };
 
 template <class Result_, class Stream_, class... Args_>
-inline jitcu_function describe_(Result_ (*address_)(Stream_, Args_...)) {
-  using Chosen_ = Entry_<typename Count_up_<sizeof...(Args_)>::indices_, Result_, Stream_, Args_...>;
-  return {JITCU_FOUND, sizeof...(Args_), Chosen_::types_, Chosen_::thunk_, reinterpret_cast<jitcu_address>(address_)};
-}
+Entry_<typename Count_up_<sizeof...(Args_)>::indices_, Result_, Stream_, Args_...> entry_of_(Result_ (*)(Stream_,
+                                                                                                         Args_...));
+
+// What a probe finds is a type, whose members make one jitcu_function.
+template <auto Address_> struct jitcu_found : decltype(jitcu_detail::entry_of_(Address_)) {
+  static constexpr auto address_ = Address_;
+};
+template <int State_> struct Missing_ {
+  static constexpr int state_ = State_, arity_ = 0;
+  static constexpr const jitcu_type* types_ = nullptr;
+  static constexpr jitcu_thunk thunk_ = nullptr;
+  static constexpr jitcu_address address_ = nullptr;
+};
+using jitcu_unresolved = Missing_<JITCU_UNRESOLVED>;
+
+// A function that is called by its spec alone. Each code of a spec has its type below.
+template <class... Args_> using jitcu_by_spec = jitcu_found<static_cast<void (*)(void*, Args_...)>(nullptr)>;
+struct AnyTensor_;
+template <> struct Kind_<AnyTensor_> : Facts_<JITCU_TENSOR> {};
+using jitcu_t = AnyTensor_*;
+using jitcu_i8 = __INT8_TYPE__;
+using jitcu_i16 = __INT16_TYPE__;
+using jitcu_i32 = __INT32_TYPE__;
+using jitcu_i64 = __INT64_TYPE__;
+using jitcu_u8 = __UINT8_TYPE__;
+using jitcu_u16 = __UINT16_TYPE__;
+using jitcu_u32 = __UINT32_TYPE__;
+using jitcu_u64 = __UINT64_TYPE__;
+using jitcu_f32 = float;
+using jitcu_f64 = double;
+using jitcu_b = bool;
+using jitcu_s = const char*;
 
 struct Other_ {};
 template <class Stream_> struct Untyped_ {
@@ -65,72 +98,100 @@ template <> struct Untyped_<void*> {
   using stream_ = Other_;
 };
 
-// Deduction picks the one overload whose first parameter is the stream.
-struct Picker_ {
-  template <class Result_, class... Args_> static auto with_stream_(Result_ (*address_)(jitcu_stream_, Args_...)) {
+struct jitcu_picker {
+  // Deduction picks the one overload whose first parameter is the stream.
+  template <class Result_, class... Args_>
+  static constexpr auto jitcu_with_stream(Result_ (*address_)(jitcu_stream_, Args_...)) {
     return address_;
   }
   template <class Result_, class... Args_>
-  static auto with_stream_(Result_ (*address_)(Untyped_<jitcu_stream_>::stream_, Args_...)) {
+  static constexpr auto jitcu_with_stream(Result_ (*address_)(Untyped_<jitcu_stream_>::stream_, Args_...)) {
     return address_;
   }
-  template <class Result_, class... Args_> static constexpr int state_(Result_ (*)(Args_...)) {
-    return JITCU_NO_STREAM;
-  }
-  static constexpr int state_(void (*)(Absent_)) { return JITCU_UNRESOLVED; }
+  template <class Result_, class... Args_> static Missing_<JITCU_NO_STREAM> jitcu_why_not(Result_ (*)(Args_...));
+  static jitcu_unresolved jitcu_why_not(Absent_ (*)(Absent_));
 };
 
-template <class Type_> Type_ some_();
+// Given a jitcu_first, overload resolution prefers the probe that takes one.
+struct jitcu_second {};
+struct jitcu_first : jitcu_second {};
+
+using jitcu_void = void;
+template <class Type_> Type_ jitcu_some();
+template <class Result_, class... Args_> using jitcu_pointer = Result_ (*)(Args_...);
 
 // The backend supplies Guard_. Its enter_ runs before the function, and leave_ after it even if it threw.
-struct NoGuard_ {
+struct jitcu_no_guard {
   bool enter_(jitcu_call*) { return true; }
   void leave_(jitcu_call*) {}
 };
 
-template <class Guard_> void run_(jitcu_thunk thunk_, jitcu_address address_, jitcu_call* call_) {
-  Guard_ guard_;
-  if (!guard_.enter_(call_)) return;
-  try {
-    thunk_(address_, call_);
-  } catch (const std::exception& error_) {
-    call_->fail_(call_, "%s", error_.what());
-  } catch (const char* text_) {
-    call_->fail_(call_, "%s", text_);
-  } catch (...) {
-    call_->fail_(call_, "threw a C++ exception that does not derive from std::exception");
+// Fails a call with an exception's message. blame.h replaces this by one that can name an argument.
+template <class Table_, class = void> struct Reporter_ {
+  static void fail_(jitcu_thunk, jitcu_call* call_, const char* text_) { call_->fail_(call_, "%s", text_); }
+};
+
+// Exception_ is std::exception, whose header must not come before the source.
+template <class Guard_, class Exception_, class... Probed_> struct Table_ {
+  static inline const jitcu_function functions_[sizeof...(Probed_)] = {
+      {Probed_::state_, Probed_::arity_, Probed_::types_, Probed_::thunk_,
+       reinterpret_cast<jitcu_address>(Probed_::address_)}...};
+
+  static void run_(jitcu_thunk thunk_, jitcu_address address_, jitcu_call* call_) {
+    Guard_ guard_;
+    if (!guard_.enter_(call_)) return;
+    try {
+      thunk_(address_, call_);
+    } catch (const Exception_& error_) {
+      Reporter_<Table_>::fail_(thunk_, call_, error_.what());
+    } catch (const char* text_) {
+      call_->fail_(call_, "%s", text_);
+    } catch (...) {
+      call_->fail_(call_, "threw a C++ exception that does not derive from std::exception");
+    }
+    guard_.leave_(call_);
   }
-  guard_.leave_(call_);
-}
+
+  static constexpr jitcu_table value_() { return {JITCU_ABI_VERSION, sizeof...(Probed_), functions_, run_}; }
+};
+
+template <class... Parts_> constexpr jitcu_table jitcu_make_table() { return Table_<Parts_...>::value_(); }
 
 }  // namespace jitcu_detail
 
-// Defines jitcu_probe_(Picker_, 0) in the current namespace, for a name that may be overloaded.
-#define JITCU_PROBE_(name_)                                                                                           \
-  template <class Pick_>                                                                                              \
-  inline auto jitcu_probe_(Pick_, int) -> decltype(Pick_::with_stream_(&name_), jitcu_function{}) {                   \
-    return ::jitcu_detail::describe_(Pick_::with_stream_(&name_));                                                    \
-  }                                                                                                                   \
-  template <class Pick_> inline auto jitcu_probe_(Pick_, long) -> decltype(Pick_::state_(&name_), jitcu_function{}) { \
-    return {Pick_::state_(&name_), 0, nullptr, nullptr, nullptr};                                                     \
-  }                                                                                                                   \
-  JITCU_NO_PROBE_
+// These only declare functions, so a pragma that the source left on has no code to change.
+// JITCU_PROBED_ is the type that the best of a probe's overloads returns.
+#define JITCU_PROBED_(index_) \
+  decltype(::jitcu_detail::jitcu_probe_##index_(::jitcu_detail::jitcu_picker{}, ::jitcu_detail::jitcu_first{}))
 
-#define JITCU_NO_PROBE_                                                   \
-  template <class Pick_> inline jitcu_function jitcu_probe_(Pick_, ...) { \
-    return {JITCU_UNRESOLVED, 0, nullptr, nullptr, nullptr};              \
+#define JITCU_NO_PROBE_(index_)                                                       \
+  namespace jitcu_detail {                                                            \
+  template <class jitcu_pick> jitcu_unresolved jitcu_probe_##index_(jitcu_pick, ...); \
   }
 
-// The same for the overload of name_ that has the parameters of the function like_.
-#define JITCU_PROBE_LIKE_(name_, like_)                                                                      \
-  template <class Pick_, class... Args_, class Result_ = decltype(name_(::jitcu_detail::some_<Args_>()...))> \
-  inline auto jitcu_pick_(Pick_, void (*)(Args_...))                                                         \
-      -> decltype(Pick_::with_stream_(static_cast<Result_ (*)(Args_...)>(&name_))) {                         \
-    return static_cast<Result_ (*)(Args_...)>(&name_);                                                       \
-  }                                                                                                          \
-  template <class Pick_, class = decltype(jitcu_pick_(Pick_{}, static_cast<decltype(like_)*>(nullptr)))>     \
-  inline jitcu_function jitcu_probe_(Pick_, int) {                                                           \
-    return ::jitcu_detail::describe_(jitcu_pick_(Pick_{}, static_cast<decltype(like_)*>(nullptr)));          \
+// Probes a name, which may be overloaded.
+#define JITCU_PROBE_(index_, name_)                                                                 \
+  JITCU_NO_PROBE_(index_)                                                                           \
+  namespace jitcu_detail {                                                                          \
+  template <class jitcu_pick>                                                                       \
+  jitcu_found<jitcu_pick::jitcu_with_stream(&name_)> jitcu_probe_##index_(jitcu_pick, jitcu_first); \
+  template <class jitcu_pick>                                                                       \
+  decltype(jitcu_pick::jitcu_why_not(&name_)) jitcu_probe_##index_(jitcu_pick, jitcu_second);       \
   }
+
+// Probes the overload of name_ that has the parameters of the function like_.
+#define JITCU_PROBE_LIKE_(index_, name_, like_)                                                               \
+  namespace jitcu_detail {                                                                                    \
+  template <class jitcu_pick, class... jitcu_args,                                                            \
+            class jitcu_result = decltype((name_)(jitcu_some<jitcu_args>()...))>                              \
+  jitcu_found<jitcu_pick::jitcu_with_stream(static_cast<jitcu_pointer<jitcu_result, jitcu_args...>>(&name_))> \
+      jitcu_overload_##index_(jitcu_pick, jitcu_void (*)(jitcu_args...));                                     \
+  template <class jitcu_pick>                                                                                 \
+  decltype(jitcu_overload_##index_(jitcu_pick{}, &like_)) jitcu_probe_##index_(jitcu_pick, jitcu_first);      \
+  }
+
+#define JITCU_TABLE_(unit_, ...)                                                                \
+  extern "C" __attribute__((__visibility__("default"))) const jitcu_table jitcu_table_##unit_ = \
+      ::jitcu_detail::jitcu_make_table<__VA_ARGS__>();
 
 #endif

@@ -34,12 +34,15 @@ template <class... Parts_> [[noreturn]] __device__ void throw_(const Parts_&...)
 #define JITCU_THROW_ throw std::runtime_error
 #endif
 
+#include <jitcu/detail/hide_macros.h>
+
 namespace jitcu_detail {
 
 constexpr int message_bytes_ = 1024;
 
 // A check's parts become one printf call with a constant format, which is the least code to compile.
-[[noreturn]] __attribute__((cold, noinline)) inline void raise_(const char* format_, ...) {
+// A variadic function is never inlined.
+[[noreturn]] __attribute__((__cold__)) inline void raise_(const char* format_, ...) {
   __builtin_va_list values_;
   __builtin_va_start(values_, format_);
   char message_[message_bytes_];
@@ -96,12 +99,14 @@ template <class Part_> auto other_piece_(const Part_& part_, long) {
 }
 template <class Part_> auto piece_(const Part_& part_) { return other_piece_(part_, 0); }
 
-template <class... Parts_> [[noreturn]] __attribute__((always_inline)) inline void throw_(Parts_... parts_) {
+template <class... Parts_> [[noreturn]] __attribute__((__always_inline__)) inline void throw_(Parts_... parts_) {
   using Whole_ = decltype((Format_<>{} + ... + typename decltype(piece_(parts_))::format_{}));
   raise_(Whole_::text_, piece_(parts_).value_...);
 }
 
 }  // namespace jitcu_detail
+
+#include <jitcu/detail/restore_macros.h>
 
 #endif
 #endif

@@ -3,6 +3,11 @@
 #ifndef JITCU_DETAIL_TYPES_H
 #define JITCU_DETAIL_TYPES_H
 
+#ifndef __CUDACC_RTC__
+#pragma GCC system_header  // the user's warning flags are not meant for this code
+#endif
+
+#include <jitcu/detail/describe.h>
 #include <jitcu/detail/error.h>
 #include <stdint.h>
 
@@ -12,9 +17,20 @@
 #define JITCU_HOST_DEVICE
 #endif
 
+#include <jitcu/detail/hide_macros.h>
+
+namespace jc {
+struct Tensor;
+}
+namespace jitcu_detail {
+template <class Type_> void check_data_(const jc::Tensor&);
+}
+
 namespace jc {
 
-enum DataType {
+// The dispatcher writes these types. Their sizes, padding and alignment are spelled out, so that no
+// #pragma pack, -fpack-struct or -fshort-enums can change them.
+enum DataType : int {
   kUint64,
   kInt64,
   kFloat64,
@@ -49,15 +65,22 @@ constexpr const char* jitcu_name_(DataType type_) {
 }
 
 // An array of any dtype and rank. shape and strides are host memory and last for the call.
-struct Tensor {
+struct alignas(8) Tensor {
   void* data;
   int32_t ndim;
+  int32_t : 32;
   int64_t* shape;
   int64_t* strides;  // in elements
   DataType dtype;
+  int32_t : 32;
 
-  // Unchecked: take a View or a typed pointer to have the dtype checked.
-  template <class Element_ = void> JITCU_HOST_DEVICE Element_* data_ptr() const { return static_cast<Element_*>(data); }
+  // Only a debug build checks the dtype. Take a View or a typed pointer to have it always checked.
+  template <class Element_ = void> JITCU_HOST_DEVICE Element_* data_ptr() const {
+#if defined(JITCU_DEBUG_) && defined(JITCU_DETAIL_ENTRY_H) && !defined(__CUDA_ARCH__)
+    jitcu_detail::check_data_<Element_>(*this);
+#endif
+    return static_cast<Element_*>(data);
+  }
 
   // A negative dimension counts from the end.
   int64_t size(int64_t dim_) const { return shape[wrap_(dim_)]; }
@@ -86,5 +109,15 @@ struct Tensor {
 };
 
 }  // namespace jc
+
+namespace jitcu_detail {
+template <> struct Kind_<jc::Tensor> : Facts_<JITCU_TENSOR> {};
+}  // namespace jitcu_detail
+
+#include <jitcu/detail/restore_macros.h>
+
+#if defined(JITCU_DEBUG_) && defined(JITCU_DETAIL_ENTRY_H)
+#include <jitcu/detail/checked_data.h>
+#endif
 
 #endif

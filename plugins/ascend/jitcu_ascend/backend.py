@@ -27,7 +27,7 @@ class AscendBackend(Backend):
     default_toolchain = "bisheng"
     device_types = (tensors.DLPACK_NPU,)
     element_types = ELEMENT_TYPES
-    guard_code = f'#include "{Path(__file__).with_name("guard.h")}"'
+    guard_code = f'#include "{Path(__file__).with_name("guard.h")}"\n// JITCU_SOURCES'
     # The asc front end marks both passes, and the cce one only the device's.
     host_condition = (
         "defined(__NPU_HOST__) || !(defined(__NPU_DEVICE__) || defined(__CCE_AICORE__))"

@@ -1,18 +1,23 @@
 // Runs around each call, inside the built library, and reports a launch that the runtime refused.
 // The device is switched in Python, because torch_npu has to know of it.
-#include <dlfcn.h>
+// It comes before the user's source, so it includes no header and gives libc's functions names of its own.
+#pragma GCC system_header
+
+extern "C" void* jitcu_dlopen_(const char*, int) __asm__("dlopen");
+extern "C" void* jitcu_dlsym_(void*, const char*) __asm__("dlsym");
 
 struct jitcu_guard {
   using Last_error_ = int (*)(int);
   using Message_ = const char* (*)();
   static constexpr int this_thread_ = 0;  // ACL_RT_THREAD_LEVEL
+  static constexpr int if_loaded_ = 1 | 4;  // RTLD_LAZY | RTLD_NOLOAD
 
   int sticky_error_ = 0;  // an error code that reading does not clear, such as that of having no device
 
   // Looked up at run time, since older releases of CANN lack these functions.
   static void* find_(const char* name_) {
-    void* const library_ = dlopen("libascendcl.so", RTLD_LAZY | RTLD_NOLOAD);
-    return library_ ? dlsym(library_, name_) : nullptr;
+    void* const library_ = jitcu_dlopen_("libascendcl.so", if_loaded_);
+    return library_ ? jitcu_dlsym_(library_, name_) : nullptr;
   }
 
   static int take_error_() {

@@ -36,7 +36,7 @@ class CudaBackend(Backend):
     element_types = ELEMENT_TYPES
     launcher = CudaLauncher()
     # The guard is a header, so that the cache sees an edit to it.
-    guard_code = f'#include "{Path(__file__).with_name("guard.h")}"'
+    guard_code = f'#include "{Path(__file__).with_name("guard.h")}"\n// JITCU_SOURCES'
 
     def can_run(self) -> Status:
         found = driver.devices()

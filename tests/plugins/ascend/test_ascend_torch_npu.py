@@ -78,6 +78,7 @@ def test_torch_npu_without_cann_is_explained():
 def test_headers_agree_with_acl(compiler):
     source = f"""
         #include <acl/acl.h>
+        #include <dlfcn.h>
         #include <jitcu/ops.h>
         #include <jitcu/all.h>
         #include <jitcu/detail/entry.h>
@@ -89,7 +90,8 @@ def test_headers_agree_with_acl(compiler):
         static_assert(std::is_same_v<decltype(&aclGetRecentErrMsg), jitcu_guard::Message_>);
         static_assert(ACL_FORMAT_NCHW == 0 && ACL_FORMAT_NHWC == 1 && ACL_FORMAT_ND == 2);
         static_assert(ACL_FORMAT_NCDHW == 30);
-        template void jitcu_detail::run_<jitcu_guard>(jitcu_thunk, jitcu_address, jitcu_call*);
+        static_assert(jitcu_guard::if_loaded_ == (RTLD_LAZY | RTLD_NOLOAD));
+        JITCU_TABLE_(0, jitcu_guard, std::exception, jitcu_detail::jitcu_unresolved)
     """
     acl = need("torch-npu") / "include"
     command = [need_program(compiler), "-std=c++17", "-fsyntax-only", "-Wall", "-Werror"]

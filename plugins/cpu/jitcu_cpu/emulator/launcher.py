@@ -21,7 +21,7 @@ _LIBRARY_CODE = re.compile(r"/cuda_include/|/include/jitcu/|/include/c\+\+/|^\?\
 class CpuLauncher(Launcher):
     default_toolchain = "cxx"
     suffix = ".so"
-    entry_code = "#include <emulator/entry.h>"
+    entry_code = "#include <emulator/entry.h>\n// JITCU_SOURCES"
     element_types = MappingProxyType(
         {
             **{

@@ -1,6 +1,5 @@
 """Rewrites the parts of preprocessed CUDA that no macro can. Every token keeps its line number."""
 
-import contextlib
 import itertools
 import re
 from collections.abc import Iterator
@@ -8,15 +7,15 @@ from typing import NamedTuple
 
 _MARKER = re.compile(r'^# (\d+) "((?:\\.|[^"\\\n])*)"([ \d]*)\n', re.M)
 _TOKEN = re.compile(
-    r"""^[ \t]*\#[^\n]* | (?:u8|[uUL])?R"([^\s()\\]{0,16})\(.*?\)\1"
-    | "(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])*' | \d[\w.']* | [\w$]+ | :: | <<< | \S""",
+    r"""^[ \t]*\#[^\n]* | (?:u8|[uUL])?R"([^\s()\\]{0,16})\(.*?(?:\)\1"|\Z)
+    | "(?:\\.|[^"\\\n])*"? | '(?:\\.|[^'\\\n])*'? | \d[\w.']* | [\w$]+ | :: | <<< | \S""",
     re.VERBOSE | re.DOTALL | re.M,
 )
-_ENTRY_CODE = re.compile(r'^# 1 ".*/emulator/entry\.h"', re.M)
+_ENTRY_CODE = re.compile(r'^# 1 ".*/jitcu/detail/after_source\.h"', re.M)
 _NAME = re.compile(r"[^\W\d][\w$]*")
 _LOOP_HINT = re.compile(r"\s*#\s*pragma\s+(unroll|nounroll|nv_)")
 _SYNCHRONISES = re.compile(r"__shared__|__sync\w+|__\w+_sync|sync")
-_DEPTH_CHANGES = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
+_OPENING = ("(", "[", "{")
 _ATTRIBUTES = ("alignas", "__attribute__", "decltype", "__typeof__")
 _QUALIFIERS = ("const", "volatile", "__restrict__", "__restrict")
 _DETAIL = "::jitcu_detail::"
@@ -60,6 +59,17 @@ def _tokens(text: str) -> Iterator[_Token]:
                 yield _Token(token[0], token.start(), file, marker.end(), int(line))
 
 
+def _closers(words: list[str]) -> dict[int, int]:
+    """Maps the position of each opening bracket to that of the one which closes it."""
+    closers, opened = {}, []
+    for at, word in enumerate(words):
+        if word in _OPENING:
+            opened.append(at)
+        elif word in (")", "]", "}") and opened:
+            closers[opened.pop()] = at
+    return closers
+
+
 class _Rewriter:
     def __init__(self, text: str) -> None:
         self.text = text
@@ -71,8 +81,18 @@ class _Rewriter:
             elif not token.text.lstrip().startswith("#"):
                 self.tokens.append(token)
         self.words = [token.text for token in self.tokens]
-        self.scopes: list[str | None] = []  # a namespace's name, and None for any other brace
-        self.outer_names: set[tuple[str, ...]] = set()
+        self.additions: dict[_Token, list[str]] = {}  # code that goes after a token
+        self.closers = _closers(self.words)
+        self.found: dict[tuple[int, tuple[str, ...]], int] = {}  # what _find has answered
+        self.statement_start = 0
+        self.seen: set[str] = set()  # the words of this statement so far
+        # For each open brace, a number for the namespace that it is in, or None in a function or class.
+        self.scopes: list[int | None] = []
+        self.namespaces: dict[tuple[int, str], int] = {}
+        self.outer_names: set[tuple[int, str]] = set()
+        # For each position, how many words before it make threads wait for each other.
+        waits = (bool(_SYNCHRONISES.fullmatch(word)) for word in self.words)
+        self.waits_before = [0, *itertools.accumulate(waits)]
         self.lockstep = self.has_plain_kernel = False
 
     def run(self) -> Rewritten:
@@ -82,6 +102,8 @@ class _Rewriter:
                 self.scopes.append(self._namespace(at))
             elif word == "}":
                 del self.scopes[-1:]
+            elif word in ("__global__", "__shared__") and word in self.seen:
+                self._replace(at)
             elif word == "__global__":
                 self._kernel(at)
             elif word == "__launch_bounds__":
@@ -100,6 +122,9 @@ class _Rewriter:
                 self.lockstep = True
             elif word == "volatile" and self.tokens[at] not in self.edits:  # not `asm volatile`
                 self.lockstep |= "/jitcu/detail/" not in self.tokens[at].file
+            self.seen.add(word)
+            if word in (";", "{", "}", ":"):
+                self.statement_start, self.seen = at + 1, set()
         return Rewritten(self._assemble(), self.lockstep)
 
     def _assemble(self) -> str:
@@ -116,10 +141,14 @@ class _Rewriter:
         for token in sorted(self.edits, key=lambda token: token.start):
             if token.start < end:
                 pieces += [self.text[done : token.start], self.edits[token]]
+                pieces += self.additions.get(token, [])
                 done = token.start + len(token.text)
         text = "".join([*pieces, self.text[done:end]])
         if end < len(self.text):  # so that the compiler puts the error on the user's last line
-            text = re.sub(r"(\n(# \d+ .*)?\s*)+\Z", "\n", text)
+            lines = text.split("\n")
+            while lines and (not lines[-1].strip() or re.match(r"# \d+ ", lines[-1])):
+                lines.pop()
+            text = "\n".join([*lines, ""])
         return text
 
     def _replace(self, at: int, text: str = "") -> None:
@@ -130,7 +159,8 @@ class _Rewriter:
             self._replace(at)
 
     def _append(self, at: int, text: str) -> None:
-        self._replace(at, f"{self.edits.get(self.tokens[at], self.words[at])} {text}")
+        self.edits.setdefault(self.tokens[at], self.words[at])
+        self.additions.setdefault(self.tokens[at], []).append(f" {text}")
 
     def _error(self, at: int, message: str) -> ValueError:
         return ValueError(f"{self.tokens[at].file}:{self._line(at)}: error: {message}\n")
@@ -141,45 +171,49 @@ class _Rewriter:
 
     def _closer(self, at: int) -> int:
         """Finds the bracket that closes the one at `at`. Any other word closes itself."""
-        depth = 0
-        for index in range(at, len(self.words)):
-            depth += _DEPTH_CHANGES.get(self.words[index], 0)
-            if depth <= 0:
-                return index
-        raise self._error(at, f"this '{self.words[at]}' is never closed")
+        if at == len(self.words):
+            raise self._error(at - 1, "this declaration has no end")
+        if self.words[at] not in _OPENING:
+            return at
+        if at not in self.closers:
+            raise self._error(at, f"this '{self.words[at]}' is never closed")
+        return self.closers[at]
 
     def _find(self, at: int, wanted: tuple[str, ...]) -> int:
         """Finds the first of the wanted words from `at` on, outside brackets."""
-        index = at
+        index, passed = at, []
         while index < len(self.words) and self.words[index] not in wanted:
-            index = self._closer(index) + 1
-        if index == len(self.words):
-            raise self._error(at, "this declaration has no end")
+            passed.append((index, wanted))
+            index = self.found.get((index, wanted)) or self._closer(index) + 1
+        if index >= len(self.words):
+            raise self._error(min(at, len(self.words) - 1), "this declaration has no end")
+        self.found.update(dict.fromkeys(passed, index))
         return index
 
-    def _statement_start(self, at: int) -> int:
-        while at and self.words[at - 1] not in (";", "{", "}", ":"):
-            at -= 1
-        return at
+    @property
+    def _scope(self) -> int | None:
+        return self.scopes[-1] if self.scopes else 0
 
-    def _namespace(self, brace: int) -> str | None:
-        head = self.words[self._statement_start(brace) : brace]
-        if "namespace" in head:
-            return "".join(head[head.index("namespace") + 1 :])
-        return "" if head in (["extern", '"C"'], ["extern", '"C++"']) else None
+    def _namespace(self, brace: int) -> int | None:
+        head, outer = self.words[self.statement_start : brace], self._scope
+        if outer is None or head in (["extern", '"C"'], ["extern", '"C++"']):
+            return outer
+        if "namespace" not in head:
+            return None
+        for name in filter(_NAME.fullmatch, head[head.index("namespace") + 1 :]):
+            outer = self.namespaces.setdefault((outer, name), len(self.namespaces) + 1)
+        return outer
 
     def _kernel(self, at: int) -> None:
         """Makes a kernel inline, so that only those that are bound get compiled."""
         end = self._find(at, ("{", ";"))
-        head = self.words[self._statement_start(at) : end]
+        head = self.words[self.statement_start : end]
         is_inline = not {"inline", "__inline__", "__inline"}.isdisjoint(head)
         has_body = self.words[end] == "{"
         self._replace(at, "inline" if has_body and not is_inline else "")
-        if has_body:
-            with contextlib.suppress(ValueError):  # the compiler explains an unclosed brace better
-                body = self.words[end : self._closer(end)]
-                # This only chooses whether an AVX2 loop is compiled too; the results are the same.
-                self.has_plain_kernel |= not any(map(_SYNCHRONISES.fullmatch, body))
+        if has_body and end in self.closers:  # the compiler explains an unclosed brace better
+            # This only chooses whether an AVX2 loop is compiled too; the results are the same.
+            self.has_plain_kernel |= self.waits_before[end] == self.waits_before[self.closers[end]]
 
     def _launch_bounds(self, at: int) -> None:
         """Moves the bounds into the kernel's body, since they may use its template parameters."""
@@ -201,7 +235,7 @@ class _Rewriter:
 
     def _asm(self, at: int, before: str) -> None:
         """Replaces inline PTX by a call that fails the build if it is ever compiled."""
-        in_function = None in self.scopes
+        in_function = self._scope is None
         is_label = _NAME.fullmatch(before) and before not in ("else", "do")
         if is_label or before == "]" or (before == ")" and not in_function):
             return  # it gives a declaration its assembler name
@@ -221,7 +255,7 @@ class _Rewriter:
 
         The reference is static, so a lambda uses it without a capture, as it would the variable.
         """
-        first, end = self._statement_start(at), self._find(at, (";",))
+        first, end = self.statement_start, self._find(at, (";",))
         is_dynamic = "extern" in self.words[first:end]
         if "template" in self.words[first:at]:
             raise self._error(at, "a __shared__ variable template cannot run on the CPU")
@@ -232,8 +266,8 @@ class _Rewriter:
         for index in names:
             name, alias = self.words[index], f"jitcu_shared_{index}"
             self._replace(index, alias)
-            if None not in self.scopes:  # an extern one may be declared again
-                key = (*filter(None, self.scopes), name)
+            if self._scope is not None:  # an extern one may be declared again
+                key = (self._scope, name)
                 if is_dynamic and key in self.outer_names:
                     continue
                 self.outer_names.add(key)
@@ -287,6 +321,6 @@ class _Rewriter:
             )
             use = f"{runtime}use_shared_({address}, sizeof({alias}));"
         code += f"static thread_local {alias}& {name} = *({alias}*){place}; "
-        if None in self.scopes:
+        if self._scope is None:
             return code + use
         return f"{code}static const {_DETAIL}OuterShared_ {alias}_user([] {{ {use} }});"

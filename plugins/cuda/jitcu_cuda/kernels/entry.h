@@ -1,7 +1,12 @@
-// Follows the sources of load_kernels. For each kernel it puts the parameters' types in a device
-// variable, which kernel_file.py reads from the PTX; so they are known without a GPU.
+// The entry code of load_kernels. For each kernel it puts the parameters' types in a device
+// variable, which kernel_file.py reads from the PTX; so they are known without a GPU. It comes before
+// the sources. Its macros expand after them, and so use only names that start with jitcu.
 #ifndef JITCU_KERNEL_ENTRY_H
 #define JITCU_KERNEL_ENTRY_H
+
+#ifndef __CUDACC_RTC__
+#pragma GCC system_header  // the user's warning flags are not meant for this code
+#endif
 
 #include <jitcu/detail/describe.h>
 
@@ -21,7 +26,7 @@ template <class... Args_> constexpr Names_<sizeof...(Args_)> names_(void (*)(Arg
 }
 #define JITCU_NAME_(type_) ""
 #define JITCU_NAMES_(index_) \
-  __device__ auto jitcu_names_##index_ = ::jitcu_detail::names_(decltype(jitcu_kernel_##index_::address_())());
+  __device__ auto jitcu_names_##index_ = ::jitcu_detail::names_(decltype(jitcu_kernel_##index_::jitcu_address())());
 #else
 #define JITCU_NAME_(type_) type_->name_ + preamble_size_
 #define JITCU_NAMES_(index_)
@@ -68,58 +73,59 @@ template <bool Found_, class... Args_> struct Written_ {
     const jitcu_type types_[] = {Argument_<Args_>::type_()..., {}};
     return write_(out_, Found_, types_, sizeof...(Args_));
   }
-  static constexpr auto value_() {
+  static constexpr auto jitcu_text() {
     Letters_<write_to_(nullptr)> text_ = {};
     write_to_(text_.letters_);
     return text_;
   }
 };
-template <class... Args_> Written_<true, Args_...> written_(void (*)(Args_...));
-Written_<false> written_(void (*)(Absent_));
+template <class... Args_> Written_<true, Args_...> jitcu_written(void (*)(Args_...));
+Written_<false> jitcu_written(void (*)(Absent_));
 
 // Takes the place of a kernel that is missing or overloaded. It is compiled only then.
 template <class> __global__ void no_kernel_(Absent_) {}
-template <class Unused_> struct NoKernel_ {
-  static constexpr auto address_() { return &no_kernel_<Unused_>; }
+template <class Unused_> struct jitcu_no_kernel {
+  static constexpr auto jitcu_address() { return &no_kernel_<Unused_>; }
 };
 
-struct Finder_ {
-  template <class... Args_> static void single_(void (*)(Args_...));
-  template <class... Args_> static constexpr auto same_(void (*address_)(Args_...)) { return address_; }
+struct jitcu_finder {
+  template <class... Args_> static void jitcu_single(void (*)(Args_...));
+  template <class... Args_> static constexpr auto jitcu_same(void (*address_)(Args_...)) { return address_; }
 };
 
 }  // namespace jitcu_detail
 
-// NVRTC is asked for the symbol behind jitcu_kernel_N::address_(). nvcc shows it in the PTX.
+// NVRTC is asked for the symbol behind jitcu_kernel_N::jitcu_address(). nvcc shows it in the PTX.
 #ifdef __CUDACC_RTC__
 #define JITCU_SYMBOL_(index_)
 #else
-#define JITCU_SYMBOL_(index_)                                                \
-  extern "C" {                                                               \
-  __device__ auto jitcu_symbol_##index_ = jitcu_kernel_##index_::address_(); \
+#define JITCU_SYMBOL_(index_)                                                     \
+  extern "C" {                                                                    \
+  __device__ auto jitcu_symbol_##index_ = jitcu_kernel_##index_::jitcu_address(); \
   }
 #endif
 
-#define JITCU_DESCRIBE_(index_)                                                        \
-  extern "C" {                                                                         \
-  __device__ auto jitcu_types_##index_ =                                               \
-      decltype(::jitcu_detail::written_(jitcu_kernel_##index_::address_()))::value_(); \
-  JITCU_NAMES_(index_)                                                                 \
-  }                                                                                    \
+#define JITCU_DESCRIBE_(index_)                                                                      \
+  extern "C" {                                                                                       \
+  __device__ auto jitcu_types_##index_ =                                                             \
+      decltype(::jitcu_detail::jitcu_written(jitcu_kernel_##index_::jitcu_address()))::jitcu_text(); \
+  JITCU_NAMES_(index_)                                                                               \
+  }                                                                                                  \
   JITCU_SYMBOL_(index_)
 
-#define JITCU_KERNEL_(index_, ...)                           \
-  struct jitcu_kernel_##index_ {                             \
-    static constexpr auto address_() { return __VA_ARGS__; } \
-  };                                                         \
+#define JITCU_KERNEL_(index_, ...)                                \
+  struct jitcu_kernel_##index_ {                                  \
+    static constexpr auto jitcu_address() { return __VA_ARGS__; } \
+  };                                                              \
   JITCU_DESCRIBE_(index_)
 
-#define JITCU_KERNEL_IF_ANY_(index_, name_)                                                              \
-  template <class Find_, class = void> struct jitcu_find_##index_ : ::jitcu_detail::NoKernel_<Find_> {}; \
-  template <class Find_> struct jitcu_find_##index_<Find_, decltype(Find_::single_(&name_))> {           \
-    static constexpr auto address_() { return Find_::same_(&name_); }                                    \
-  };                                                                                                     \
-  using jitcu_kernel_##index_ = jitcu_find_##index_<::jitcu_detail::Finder_>;                            \
+#define JITCU_KERNEL_IF_ANY_(index_, name_)                                                                        \
+  template <class jitcu_find, class = void>                                                                        \
+  struct jitcu_find_##index_ : ::jitcu_detail::jitcu_no_kernel<jitcu_find> {};                                     \
+  template <class jitcu_find> struct jitcu_find_##index_<jitcu_find, decltype(jitcu_find::jitcu_single(&name_))> { \
+    static constexpr auto jitcu_address() { return jitcu_find::jitcu_same(&name_); }                               \
+  };                                                                                                               \
+  using jitcu_kernel_##index_ = jitcu_find_##index_<::jitcu_detail::jitcu_finder>;                                 \
   JITCU_DESCRIBE_(index_)
 
 #endif

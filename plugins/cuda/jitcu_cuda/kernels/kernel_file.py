@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 from jitcu_core import BackendUnavailableError, JitcuError, Job, run_probe
 from jitcu_cuda import toolkit
 
-ENTRY_CODE = f'#include "{Path(__file__).with_name("entry.h")}"'
+# __device__ expands to an attribute named device, which a source may have made a macro.
+ENTRY_CODE = f'#include "{Path(__file__).with_name("entry.h")}"\n// JITCU_SOURCES\n#undef device'
 SUFFIX = ".zip"
 TILE_VERSION = 1  # of the index's "tile" part, whose numbers are those of tiles/rules.h
 _NO_DISASSEMBLER = "SASS needs nvdisasm. Install it with `pip install nvidia-cuda-nvdisasm`."

@@ -48,7 +48,7 @@ class Nvrtc:
         if library.nvrtcCreateProgram(ctypes.byref(program), text, os.fsencode(name), *in_memory):
             raise MemoryError("NVRTC could not create a program.")
         try:
-            names = [b"jitcu_kernel_%d::address_()" % index for index in range(kernels)]
+            names = [b"jitcu_kernel_%d::jitcu_address()" % index for index in range(kernels)]
             for expression in names:
                 library.nvrtcAddNameExpression(program, expression)
             with _locale_kept():

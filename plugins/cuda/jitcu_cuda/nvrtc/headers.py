@@ -12,7 +12,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from jitcu_cuda.kernels.kernel_file import ENTRY_CODE, count_kernels
+from jitcu_cuda.kernels.kernel_file import count_kernels
 from jitcu_cuda.nvrtc.binding import Nvrtc, Output
 from jitcu_cuda.nvrtc.copies import MARK, Copies, plain_text
 from jitcu_cuda.nvrtc.workers import claim_this_process, compile_in_worker
@@ -157,7 +157,7 @@ def _split(unit: bytes, folders: Folders) -> tuple[str, bytes, bytes]:
         position = match.end()
         if match[1]:
             includes.append(match[1] + b"\n")
-    prefix = b"".join([head, *includes, os.fsencode(ENTRY_CODE), b"\n#pragma nv_hdrstop\n"])
+    prefix = b"".join([head, *includes, b"#pragma nv_hdrstop\n"])
     return path, prefix, unit[line.start() :]
 
 

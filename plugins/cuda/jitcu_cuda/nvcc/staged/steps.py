@@ -35,6 +35,7 @@ _HOST_FLAG = re.compile(
     r"|-m(arch=(?!native)[\w-]+|avx\w*|fma|f16c|sse[\d.]+)"
     r"|-f(PIC|openmp|fast-math|visibility=\w+|no-(gnu-unique|canonical-system-headers|strict-aliasing))"
 )
+_GUARD = str(Path(__file__).parents[2] / "guard.h")  # it comes before a source's headers
 _ANY_UNIT, _ANY_FOLDER, _MAX_LISTINGS = "unit-5f0c1e7a9b3d", "\0", 64
 
 _listings: dict[str, tuple[Probe, str]] = {}
@@ -117,7 +118,7 @@ def _compile(step: Step, unit: Path, job: Job, parts: Parts, host_flags: Sequenc
         in_order([listing.preprocess[listing.split[-1]]], [listing.split]),
         *(in_order([listing.preprocess[input_of(each)]], [each]) for each in listing.compiles),
     ]
-    host = HostCode(listing, env, parts, host_flags, job.include_paths[:1])
+    host = HostCode(listing, env, parts, host_flags, [job.include_paths[0], _GUARD])
     yield [in_order(listing.assembles, [listing.bundle]), *host.steps()]
     yield [host.last_step() or in_order([listing.host])]
 

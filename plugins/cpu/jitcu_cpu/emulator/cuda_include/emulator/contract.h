@@ -1,5 +1,6 @@
 // What a library of emulated kernels and the runtime (plugins/cpu/native) agree on.
 // Bundles store this layout, so a change needs a new version and a reader for the old one.
+// Padding is spelled out, so that -fpack-struct does not remove it.
 #pragma once
 
 #include <jitcu/detail/abi.h>
@@ -20,6 +21,7 @@ struct Place_ {
 struct Site_ {
   const char* file_;
   int line_;
+  int : 32;
 };
 
 // What the lanes of a warp do with their values. A ballot has the lanes present in its upper half.
@@ -55,6 +57,7 @@ struct Runtime_ {
 struct Module_ {
   int version_;
   bool lockstep_, debug_, strict_barriers_;
+  int : 8;
   long long seed_;  // negative for the natural order
   const Runtime_** runtime_;
   void (*enter_)(const Place_*);  // sets the built-in indices and sizes; a loop ends after its thread
@@ -67,6 +70,7 @@ struct Module_ {
 // Exported as jitcu_emulated_<index>. `thread_` is null if the name led to no single kernel.
 struct Kernel_ {
   int arity_;
+  int : 32;
   const jitcu_type* types_;
   void (*thread_)(void** args_);
   // Runs every thread of `blocks_` blocks along x. Null in a build that must see each thread.

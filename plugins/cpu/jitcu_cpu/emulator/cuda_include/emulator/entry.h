@@ -1,9 +1,10 @@
-// Follows the sources of load_kernels on the CPU: describes each kernel, and runs its threads.
+// The entry code of load_kernels on the CPU: describes each kernel, and runs its threads. It comes
+// before the sources. Its macros expand after them, and so use only names that start with jitcu.
 #pragma once
 
 #include <jitcu/detail/describe.h>
 
-#define JITCU_EXPORT_ extern "C" __attribute__((visibility("default")))
+#define JITCU_EXPORT_ extern "C" __attribute__((__visibility__("default")))
 
 namespace jitcu_detail {
 
@@ -98,12 +99,14 @@ template <auto Function_, int... Index_, class... Args_> struct Runner_<Function
   }
 };
 
-template <auto Function_, class... Args_> constexpr Kernel_ describe_(void (*)(Args_...)) {
+template <auto Function_, class... Args_> constexpr Kernel_ jitcu_describe(void (*)(Args_...)) {
   return Runner_<Function_, typename Count_up_<sizeof...(Args_)>::indices_, Args_...>::kernel_();
 }
 
-struct Finder_ {
-  template <class... Args_> static constexpr auto single_(void (*address_)(Args_...)) { return address_; }
+using jitcu_kernel = Kernel_;
+
+struct jitcu_finder {
+  template <class... Args_> static constexpr auto jitcu_single(void (*address_)(Args_...)) { return address_; }
 };
 
 }  // namespace jitcu_detail
@@ -135,15 +138,17 @@ JITCU_EXPORT_ const ::jitcu_detail::Module_ jitcu_emulated_module = {
     ::jitcu_detail::use_outer_shared_,
     []() -> const void* { return &::jitcu_detail::shared_used_; }};
 
-#define JITCU_KERNEL_(index_, ...)                                      \
-  static constexpr auto jitcu_address_##index_ = __VA_ARGS__;           \
-  JITCU_EXPORT_ const ::jitcu_detail::Kernel_ jitcu_emulated_##index_ = \
-      ::jitcu_detail::describe_<jitcu_address_##index_>(jitcu_address_##index_);
+#define JITCU_KERNEL_(index_, ...)                                           \
+  static constexpr auto jitcu_address_##index_ = __VA_ARGS__;                \
+  JITCU_EXPORT_ const ::jitcu_detail::jitcu_kernel jitcu_emulated_##index_ = \
+      ::jitcu_detail::jitcu_describe<jitcu_address_##index_>(jitcu_address_##index_);
 
 // Like JITCU_KERNEL_, but exports an empty Kernel_ if the name is not that of exactly one function.
-#define JITCU_KERNEL_IF_ANY_(index_, name_)                                                                 \
-  template <class Find_, auto Function_ = Find_::single_(&name_)> constexpr auto jitcu_find_##index_(int) { \
-    return ::jitcu_detail::describe_<Function_>(Function_);                                                 \
-  }                                                                                                         \
-  template <class> constexpr auto jitcu_find_##index_(long) { return ::jitcu_detail::Kernel_{}; }           \
-  JITCU_EXPORT_ const ::jitcu_detail::Kernel_ jitcu_emulated_##index_ = jitcu_find_##index_<::jitcu_detail::Finder_>(0);
+#define JITCU_KERNEL_IF_ANY_(index_, name_)                                                           \
+  template <class jitcu_find, auto jitcu_one = jitcu_find::jitcu_single(&name_)>                      \
+  constexpr auto jitcu_find_##index_(decltype(0)) {                                                   \
+    return ::jitcu_detail::jitcu_describe<jitcu_one>(jitcu_one);                                      \
+  }                                                                                                   \
+  template <class> constexpr auto jitcu_find_##index_(...) { return ::jitcu_detail::jitcu_kernel{}; } \
+  JITCU_EXPORT_ const ::jitcu_detail::jitcu_kernel jitcu_emulated_##index_ =                          \
+      jitcu_find_##index_<::jitcu_detail::jitcu_finder>(0);

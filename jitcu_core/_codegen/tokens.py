@@ -1,0 +1,46 @@
+"""Splits C++ that has not been preprocessed into tokens, in linear time."""
+
+import re
+
+_LETTER = r"(?:[\w$]|[^\0-\x7f\s])"
+IDENTIFIER = re.compile(rf"(?!\d){_LETTER}+")
+
+# A comment or a literal without its end reaches as far as it could, so no text is read twice.
+_COMMENT = r"//[^\n]*|/\*.*?(?:\*/|\Z)"
+_LITERAL = r""" "[^"\\\n]*(?:\\.[^"\\\n]*)*"? | '[^'\\\n]*(?:\\.[^'\\\n]*)*'? """
+_NUMBER = r"\d(?:'?[\w.])*"
+_TOKEN = re.compile(
+    rf"""{_COMMENT} | (
+        (?:\#|%:) (?: {_COMMENT} | {_LITERAL} | {_NUMBER} | \w+ | [^\n] )*
+        | (?:u8|[uUL])?R"([^\s()\\]{{0,16}})\(.*?(?:\)\2"|\Z)
+        | {_LITERAL} | {_NUMBER} | \w+(?!\\|{_LETTER})
+        | (?: {_LETTER} | \\u[0-9a-fA-F]{{4}} | \\U000[0-9a-fA-F]{{5}} )+
+        | :: | -> | << | <=> | [<>=!]= | <% | %> | :> | <:(?!:[^:>]) | \S )""",
+    re.VERBOSE | re.DOTALL,
+)
+_DIGRAPHS = {"<%": "{", "%>": "}", "<:": "[", ":>": "]"}
+_ESCAPED_LETTER = re.compile(r"\\(?:u|U000(?=.{5}))((?<=u).{4}|.{5})")
+
+
+def source_text(data: bytes) -> str:
+    """Decodes a source, and joins the lines that end in a backslash."""
+    text = data.decode("utf-8-sig", "replace").replace("\r\n", "\n").replace("\r", "\n")
+    return re.sub(r"\\[ \t]*\n", "", text)
+
+
+def split_tokens(text: str) -> list[str]:
+    """The tokens in their usual spelling, without comments. A directive is one token."""
+    tokens = []
+    for token, _ in _TOKEN.findall(text):
+        if token.startswith("%:"):
+            tokens.append("#" + token[2:])
+        elif "\\" in token and token[0] not in "#\"'" and '"' not in token:
+            tokens.append(_ESCAPED_LETTER.sub(_letter, token))
+        elif token:
+            tokens.append(_DIGRAPHS.get(token, token))
+    return tokens
+
+
+def _letter(escape: re.Match[str]) -> str:
+    """The letter that a name spells as \\u00e9."""
+    return chr(int(escape[1], 16)).encode(errors="replace").decode()

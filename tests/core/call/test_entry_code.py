@@ -1,0 +1,135 @@
+"""Nothing that a source or a flag leaves behind changes the code that calls a function or a kernel."""
+
+import re
+
+import numpy as np
+import pytest
+from support import ARCHES, OPS, ROOT, cpu, cuda, need
+
+import jitcu
+
+FUNCTIONS = """
+#pragma pack(push, 1)
+#pragma GCC visibility push(hidden)
+#include <jitcu/ops.h>
+struct Pair { int a, b; void operator&() const = delete; };
+enum Level { low, high };
+void operator&(Level) = delete;
+template <class A, class B> void operator,(A, B) = delete;
+extern "C" Level last(jc::Stream, jc::View<long, 1> out, const jc::TensorList& all, char c) noexcept(false) {
+  JITCU_CHECK(c > 0, "c is ", int(c));
+  out(0) = all[1].shape[0] * 100 + long(all[1].data_ptr<float>()[2]);
+  return high;
+}
+extern "C" [[deprecated]] Pair unbound(jc::Stream) { return {}; }
+#define last 1
+#pragma GCC optimize("O0")
+#pragma GCC poison try catch throw new sizeof
+"""
+KERNELS = """
+#pragma pack(1)
+#include <jitcu/ops.h>
+__global__ void fill(jc::View<long long, 1> out, char c, double x) { out(threadIdx.x) = c + x; }
+#define fill 1
+"""
+
+
+def hostile_macros():
+    """Makes a macro of every word in the entry code, other than those reserved for jitcu."""
+    headers = [*ROOT.glob("include/jitcu/detail/*.h"), *ROOT.glob("plugins/**/entry.h")]
+    text = "".join(path.read_text() for path in [*headers, *ROOT.glob("plugins/*/*/guard.h")])
+    words = set(re.findall(r"\b[A-Za-z]\w*", re.sub(r"//.*|#\s*\w+", "", text)))
+    words -= {"defined", "and", "or", "not", "try", "catch", "throw", "new", "sizeof"}
+    ours = [word for word in sorted(words) if not word.lower().startswith("jitcu")]
+    return "".join(f"#undef {word}\n#define {word} )\n" for word in ours)
+
+
+@pytest.mark.parametrize(
+    "compiler", ["g++", "clang++", pytest.param("nvcc", marks=pytest.mark.nvcc)]
+)
+def test_a_source_cannot_reach_the_entry_of_a_function(compiler, monkeypatch):
+    source, defines = FUNCTIONS + hostile_macros(), {"stride": 2, "count": 3, "dtype": "float"}
+    if compiler == "nvcc":  # its own launch code follows the source, and is not proof against these
+        source = re.sub(r"#pragma GCC (poison|optimize).*", "", source)
+        lib = cuda(source, defines=defines, strict=False)
+    else:
+        monkeypatch.setenv("CXX", need(compiler))
+        flags = ["-fpack-struct", "-fshort-enums", "-funsigned-char", "-fno-rtti", "-w"]
+        lib = cpu(source, defines=defines, extra_cflags=flags)
+    out, arrays = np.zeros(1, np.int64), [np.zeros(1), np.arange(5, dtype=np.float32)]
+    assert (lib.last(out, arrays, 100 if compiler == "nvcc" else 200), out[0]) == (1, 502)
+    with pytest.raises(jitcu.KernelError, match="c is 0"):
+        lib.last(out, arrays, 0)
+
+
+def test_a_source_cannot_reach_the_entry_of_an_emulated_kernel():
+    out = np.zeros(2, np.int64)
+    jitcu.load_kernels("k", KERNELS + hostile_macros(), backend="cpu").fill[1, 2](out, 3, 4.0)
+    assert out.tolist() == [7, 7]
+
+
+@pytest.mark.parametrize(
+    "toolchain",
+    ["nvrtc", pytest.param("nvcc", marks=pytest.mark.nvcc)],
+)
+def test_a_source_cannot_reach_the_entry_of_a_cuda_kernel(toolchain):
+    need(toolchain)
+    source = KERNELS + hostile_macros()
+    mod = jitcu.load_kernels("k", source, backend="cuda", toolchain=toolchain, arches=ARCHES)
+    assert "fill(View<int64_t, 1> out, char c, double x)" in mod.fill.__doc__
+
+
+@pytest.mark.parametrize(
+    ("compiler", "warnings"),
+    [
+        ("g++", "-Wall -Wextra -Wpedantic -Wpadded -Wtemplates -Wnamespaces -Wold-style-cast"),
+        ("clang++", "-Weverything"),
+    ],
+)
+def test_a_source_sees_no_names_and_no_warnings_of_the_entry_code(compiler, warnings, monkeypatch):
+    monkeypatch.setenv("CXX", need(compiler))
+    source = """
+        #if defined(__GLIBC__) || defined(__GLIBCXX__)
+        #error "the source can no longer configure its libraries"
+        #endif
+        typedef char size_t;
+        static int jc = 4;
+        extern "C" __attribute__((deprecated)) int f(void*, int);
+        int f(void*, int x) { if (x) throw "text"; return jc + int(sizeof(size_t)); }\n"""
+    lib = cpu(source, extra_cflags=f"{warnings} -Werror -fvisibility=hidden")
+    assert lib.f(0) == 5
+    with pytest.raises(jitcu.KernelError, match="text"):
+        lib.f(1)
+
+
+def test_a_unit_without_library_headers_reports_a_standard_exception():
+    thrower = '#include <stdexcept>\nvoid fail() { throw std::range_error("too far"); }'
+    lib = cpu(['void fail();\nextern "C" void f(void*) { fail(); }', thrower])
+    with pytest.raises(jitcu.KernelError, match="too far"):
+        lib.f()
+
+
+def test_a_build_without_exceptions_is_refused():
+    with pytest.raises(jitcu.CompilationError, match="Remove -fno-exceptions"):
+        cpu('extern "C" void f(void*) {}', extra_cflags=["-fno-exceptions"])
+
+
+def test_a_wrong_dtype_names_its_argument():
+    source = """#include <jitcu/parallel.h>
+    struct Own { short bits; };
+    extern "C" float sum(Stream, Tensor a, const Tensor* none, const Tensor& b, TensorList rest) {
+      return *elements<float>(a, 1) + *elements<float>(b, 1) + *rest[1].data_ptr<const float>();
+    }
+    extern "C" int bytes(Stream, Tensor& x) {
+      return *x.data_ptr<uint8_t>() + x.data_ptr<Own>()->bits + *x.data_ptr<uint16_t>() + !x.data_ptr();
+    }"""
+    lib = cpu(OPS + source, options="--debug")
+    good, bad = np.ones(1, np.float32), np.ones(1)
+    assert lib.sum(good, None, good, [bad, good]) == 3
+    assert lib.bytes(np.ones(1, np.uint16).view(np.float16)) == 3
+    with pytest.raises(jitcu.KernelError, match=r"argument 1 \(Tensor a\) has dtype f64, not f32"):
+        lib.sum(bad, None, good, [])
+    with pytest.raises(jitcu.KernelError, match=r"argument 3 \(const Tensor& b\) has dtype f64"):
+        lib.sum(good, None, bad, [])
+    with pytest.raises(jitcu.KernelError, match=r"rest\), item 1, has dtype f64, and data_ptr"):
+        lib.sum(good, None, good, [bad, bad])
