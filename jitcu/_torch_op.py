@@ -154,9 +154,13 @@ class _Pitfalls:
     def _has_derivative(self) -> bool:
         if torch._C._dispatch_has_kernel_for_dispatch_key(self._op.name(), "Autograd"):
             return True
-        # Grad mode may be on in an autograd.Function, as in a backward pass with create_graph.
-        functions = torch.autograd.function.__file__
-        return any(frame.f_code.co_filename == functions for frame in _callers())
+        # Grad mode may be on in an autograd.Function: in a backward pass with create_graph, and
+        # while the Dynamo of torch 2.4 traces its forward.
+        return any(
+            frame.f_code.co_filename == torch.autograd.function.__file__
+            or type(frame.f_locals.get("self")).__name__ == "AutogradFunctionApplyVariable"
+            for frame in _callers()
+        )
 
     def _warn(self, kind: str, index: int, problem: str) -> None:
         if (kind, index) in self._warned:

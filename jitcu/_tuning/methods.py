@@ -1,5 +1,6 @@
 """Binds a tuned function to an object. Each object has its own candidates."""
 
+import contextlib
 import functools
 import inspect
 import weakref
@@ -30,20 +31,37 @@ class _Methods(dict[object, Any]):
         return tuple, ()
 
 
-class BoundTuned(functools.partial[Any]):
+class BoundTuned:
     """A tuned method of one object. Like any bound method, it keeps that object alive."""
 
-    __self__: object
-    _name: str
+    def __init__(self, unbound: Any, own: Any, instance: object, name: str) -> None:
+        self._unbound, self._own, self.__self__, self._name = unbound, own, instance, name
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._tuned_for(args, kwargs)(*args, **kwargs)
+
+    def best_config(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._tuned_for(args, kwargs).best_config(*args, **kwargs)
+
+    def results(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._tuned_for(args, kwargs).results(*args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self.func, name)
+        return getattr(self._own, name)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return getattr, (self.__self__, self._name)
 
     def __repr__(self) -> str:
-        return repr(self.func)
+        return repr(self._own)
+
+    def _tuned_for(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Programs for release 0.1.0, which bound nothing, pass the object too: `obj.f(obj, x)`."""
+        if args and args[0] is self.__self__:
+            with contextlib.suppress(TypeError):
+                self._unbound.__signature__.bind(*args, **kwargs)
+                return self._unbound
+        return self._own
 
 
 def bind(tuned: Any, instance: object, name: str) -> BoundTuned:
@@ -60,9 +78,7 @@ def bind(tuned: Any, instance: object, name: str) -> BoundTuned:
         function, owner = tuned.__wrapped__, methods.owner
         methods[tuned] = type(tuned)(_builder(function, owner), _tuning(tuned._tuning, owner))
         methods[tuned]._label = tuned._label
-    bound = BoundTuned(methods[tuned])
-    bound.__self__, bound._name = instance, name
-    return bound
+    return BoundTuned(tuned, methods[tuned], instance, name)
 
 
 def _with_self(function: Any, owner: Callable[[], object]) -> Any:

@@ -62,6 +62,17 @@ def test_each_object_has_its_own_candidates():
     assert pickle.loads(pickle.dumps(three.scale))(2) == 6
 
 
+def test_a_caller_may_still_pass_the_object_itself():
+    class Adder:
+        @autotune(ONE, key=["n"], backend="cpu")
+        def add(self, n, *, N):
+            return lambda self, n: n + 1
+
+    adder = Adder()
+    assert (adder.add(adder, 1), Adder.add(adder, 2), adder.add(3)) == (2, 3, 4)
+    assert adder.add.best_config(adder, 1) == ONE[0]
+
+
 def test_a_tuned_method_makes_no_cycle_with_its_object():
     gc.disable()
     try:

@@ -46,6 +46,19 @@ def test_the_copies_work_in_a_process_with_no_compiler_and_another_cache(tmp_pat
     assert run_python(code, tmp_path / "held", env=env) == "2 1.0 True Kernels 7 24 15"
 
 
+def test_a_model_that_holds_an_op_works_in_another_process(tmp_path):
+    torch = pytest.importorskip("torch")
+    layer = torch.nn.Identity()
+    layer.op = jitcu.torch_op(cpu(FUNCTIONS).set)
+    torch.save(layer, tmp_path / "model")
+    code = """
+        import sys, torch
+        torch.load(sys.argv[1], weights_only=False).op(x := torch.zeros(1))
+        print(x.item())
+    """
+    assert run_python(code, tmp_path / "model") == "1.0"
+
+
 def test_the_functions_of_one_library_share_one_copy_of_its_code():
     lib = cpu(FUNCTIONS)
     assert len(pickle.dumps([lib.set, lib.two])) < len(pickle.dumps(lib.set)) + 100
