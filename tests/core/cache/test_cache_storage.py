@@ -223,6 +223,7 @@ def test_nfs_stale_handle(tmp_path, monkeypatch, suffix, failures, expected):
         return real(path, *args, **kwargs)
 
     monkeypatch.setattr(builtins, "open", stale)
+    monkeypatch.setattr("pathlib.Path.open", stale)
     assert outcome(cpu(returning(1), build_directory=tmp_path / "shown")) == (1, expected)
     assert len(left) < failures
 
