@@ -25,15 +25,17 @@ def keep_copies(args: Sequence[Any], written: Sequence[bool]) -> list[Any]:
     origins = [(output, origin) for output in outputs if (origin := _origin(output))]
 
     def protect(value: Any) -> Any:
-        if isinstance(value, list | tuple):
-            return [protect(item) for item in value]
         origin = _origin(value)
         related = [output for output, other in origins if other is origin]
         if related and not any(torch._C._is_alias_of(value, output) for output in related):
             return torch.ops.jitcu.opaque_copy.default(value)
         return value
 
-    return [value if is_written else protect(value) for value, is_written in pairs]
+    # protect must not call itself: torch 2.4 damages a tensor that a reference cycle held.
+    def protect_all(value: Any) -> Any:
+        return list(map(protect, value)) if isinstance(value, list | tuple) else protect(value)
+
+    return [value if is_written else protect_all(value) for value, is_written in pairs]
 
 
 def specialize_floats(args: Sequence[Any]) -> None:
