@@ -93,6 +93,8 @@ class _Rewriter:
         # For each position, how many words before it make threads wait for each other.
         waits = (bool(_SYNCHRONISES.fullmatch(word)) for word in self.words)
         self.waits_before = [0, *itertools.accumulate(waits)]
+        inlines = (int(word in ("inline", "__inline__", "__inline")) for word in self.words)
+        self.inlines_before = [0, *itertools.accumulate(inlines)]
         self.lockstep = self.has_plain_kernel = False
 
     def run(self) -> Rewritten:
@@ -207,8 +209,7 @@ class _Rewriter:
     def _kernel(self, at: int) -> None:
         """Makes a kernel inline, so that only those that are bound get compiled."""
         end = self._find(at, ("{", ";"))
-        head = self.words[self.statement_start : end]
-        is_inline = not {"inline", "__inline__", "__inline"}.isdisjoint(head)
+        is_inline = self.inlines_before[end] > self.inlines_before[self.statement_start]
         has_body = self.words[end] == "{"
         self._replace(at, "inline" if has_body and not is_inline else "")
         if has_body and end in self.closers:  # the compiler explains an unclosed brace better
