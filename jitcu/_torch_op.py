@@ -15,7 +15,7 @@ from torch.autograd import forward_ad
 
 from jitcu._torch_tracing import NAMESPACE, call_flattened, keep_copies, library, specialize_floats
 from jitcu_core._call import ARRAY_KINDS, Kind, Param, Signature, hide_from_tracing
-from jitcu_core._native import NULLABLE, ON_HOST, WRITTEN, Function
+from jitcu_core._native import NULLABLE, ON_HOST, WRITTEN, Function, op_kernel
 from jitcu_core.errors import UsageWarning
 
 _SCALAR_TYPES: dict[int, str] = {
@@ -92,15 +92,18 @@ def _register(function: Function) -> Any:
         _check_meta(signature, args)
         specialize_floats(args)
 
-    # The function serves every device, and sees conj and neg views, because its refusals are
-    # clearer than torch's.
-    library.impl(name, eager, "CompositeExplicitAutograd")
     for key in ("Conjugate", "Negative"):
         library.impl(name, torch.library.fallthrough_kernel, key)
     torch.library.register_fake(op, without_data, lib=library)
     # Tracing never reaches the function. Only tracing uses py_impl, so eager calls pay nothing.
     op.py_impl(torch._C.DispatchKey.Autograd)(traced)
     own_py_kernels = len(py_kernels)
+    # The function serves every device, and sees conj and neg views, because its refusals are
+    # clearer than torch's. A strict one needs no Python frame unless there may be cause to warn.
+    kernel = op_kernel(
+        function if is_strict else eager, eager, torch.Tensor, py_kernels, own_py_kernels
+    )
+    library.impl(name, kernel, "CompositeExplicitAutograd")
     # Its name means nothing in another process, which registers the function anew.
     op.__reduce_ex__ = lambda protocol: (torch_op, (function,))
     hide_from_tracing(eager)

@@ -83,6 +83,11 @@ def by_key(
 ) -> Callable[..., Any]:
     """As a Selector, but by `key(*args, **kwargs)`. `freeze` is for all but flat numbers and strings."""
 
+def op_kernel(
+    plain: object, checked: object, tensor_type: type, watched: dict[Any, Any], size: int, /
+) -> Callable[..., Any]:
+    """Calls `checked` if an argument may carry a gradient or `watched` has another size, else `plain`."""
+
 def open_library(path: str, shared: bool, /) -> int:
     """dlopen; `shared` offers its symbols to later libraries. Raises OSError."""
 

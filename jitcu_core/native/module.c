@@ -48,6 +48,7 @@ static PyModuleDef MODULE = {
                                  {"set_torch_shim", set_torch_shim, METH_VARARGS},
                                  {"stamp_files", stamp_files, METH_VARARGS},
                                  {"by_key", by_key, METH_VARARGS},
+                                 {"op_kernel", op_kernel, METH_VARARGS},
                                  {"real_path", real_path, METH_O},
                                  {NULL}},
 };

@@ -47,7 +47,7 @@ int read_tensor(void* pointer, int flags, TorchTensor* out) noexcept try {
   out->device_id = device.has_index() ? device.index() : 0;
   out->scalar_type = uint8_t(c10::typeMetaToScalarType(dtype));
   out->device_type = uint8_t(device.type());
-  out->in_autograd = written && impl->autograd_meta();
+  out->in_autograd = flags & (SHIM_WRITTEN | SHIM_ASK_AUTOGRAD) && impl->autograd_meta();
   out->needs_grad = out->in_autograd && impl->requires_grad() && c10::GradMode::is_enabled();
   return 1;
 } catch (...) {

@@ -2,14 +2,14 @@
 #pragma once
 #include <stdint.h>
 
-enum { SHIM_WRITTEN = 1, SHIM_CHECK_MODES = 2 };
+enum { SHIM_WRITTEN = 1, SHIM_CHECK_MODES = 2, SHIM_ASK_AUTOGRAD = 4 };
 
 typedef struct {
   void* data;
   const int64_t *shape, *strides;
   int32_t ndim, device_id;
   uint8_t scalar_type, device_type;  // torch's own numbering
-  // These two are set only for a written tensor.
+  // These two are set only for a written tensor, or with SHIM_ASK_AUTOGRAD.
   uint8_t needs_grad;  // it requires grad, in grad mode
   uint8_t in_autograd;  // autograd knows of it, so it may have a forward-mode tangent
 } TorchTensor;
