@@ -42,6 +42,11 @@ _STANDARD_TYPES = {
         for spelling in ("__complex__ {}", "_Complex {}", "c10::complex<{}>")
     },
 }
+_OWN_TYPES = {
+    b"jc::Tensor]": Category.TENSOR,
+    b"jc::HostTensor]": Category.HOST_TENSOR,
+    b"jc::TensorList]": Category.TENSOR_LIST,
+}
 _SCALARS: dict[int, int] = {
     Category.BOOL: Kind.BOOL,
     Category.SIGNED: Kind.SIGNED,
@@ -116,6 +121,9 @@ class Param(NamedTuple):
 
 
 def make_param(cxx: CxxType, elements: Mapping[str, ElementType]) -> Param:
+    # A source may declare jitcu's types itself, without the header that describes them.
+    own = cxx.pretty_function.partition(b"Type_ = ")[2]
+    cxx = cxx._replace(category=_OWN_TYPES.get(own, cxx.category))
     if cxx.form in _VIEW_POINTERS:
         return _view_pointer(cxx, elements)
     written = 0 if cxx.const else WRITTEN
@@ -152,8 +160,8 @@ def make_param(cxx: CxxType, elements: Mapping[str, ElementType]) -> Param:
         kind = Kind.COMPLEX if {"complex64", "complex128"}.intersection(own) else Kind.STRUCT
         return Param(kind, 0, 0, cxx.size, cxx.align, dtype_mask(*own), str(cxx))
     raise UnsupportedTypeError(
-        f"{cxx}, which Python cannot pass; use an array, a number, or a trivially "
-        f"copyable struct of up to {_STRUCT_LIMIT >> 10} KiB"
+        f"{cxx}, which Python cannot pass; use an array, a number, a trivially copyable struct of "
+        f"up to {_STRUCT_LIMIT >> 10} KiB, or a const reference to a SIMD vector"
     )
 
 

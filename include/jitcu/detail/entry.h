@@ -26,6 +26,24 @@ constexpr bool passable_(jitcu_type type_) {
   return type_.form_ != JITCU_BY_VALUE || (type_.category_ != JITCU_OBJECT && type_.category_ != JITCU_OPAQUE);
 }
 
+// A SIMD vector is passed in a register only if the function's target has one that wide. A pragma or
+// an attribute can widen the target, unseen by the caller, so a wider one than the flags allow is refused.
+#if defined(__AVX512F__) || !defined(__x86_64__)
+enum : unsigned { widest_vector_ = ~0u };
+#elif defined(__AVX__)
+enum : unsigned { widest_vector_ = 32 };
+#else
+enum : unsigned { widest_vector_ = 16 };
+#endif
+template <class Type_, bool = !__is_class(Type_) && !__is_union(Type_)> struct Unless_wide_ : Host_param_<Type_> {};
+template <class Type_> struct Unless_wide_<Type_, true> {
+  static constexpr jitcu_type type_() {
+    jitcu_type found_ = Host_param_<Type_>::type_();
+    if (found_.form_ == JITCU_BY_VALUE && found_.size_ > widest_vector_) found_.category_ = JITCU_OBJECT;
+    return found_;
+  }
+};
+
 template <int... Index_> struct Indices_ {};
 template <int Count_, int... Index_> struct Count_up_ : Count_up_<Count_ - 1, Count_ - 1, Index_...> {};
 template <int... Index_> struct Count_up_<0, Index_...> {
@@ -36,12 +54,12 @@ template <class, class Result_, class Stream_, class... Args_> struct Entry_;
 template <int... Index_, class Result_, class Stream_, class... Args_>
 struct Entry_<Indices_<Index_...>, Result_, Stream_, Args_...> {
   static constexpr int state_ = JITCU_FOUND, arity_ = sizeof...(Args_);
-  static constexpr jitcu_type types_[] = {Param_<Result_>::type_(), Host_param_<Args_>::type_()...};
+  static constexpr jitcu_type types_[] = {Param_<Result_>::type_(), Unless_wide_<Args_>::type_()...};
 
   static void thunk_([[maybe_unused]] jitcu_address address_, [[maybe_unused]] jitcu_call* call_) {
     constexpr jitcu_type returned_ = Param_<Result_>::type_();
     if constexpr (returned_.form_ == JITCU_BY_VALUE && passable_(returned_) &&
-                  returned_.size_ <= sizeof call_->result_ && (passable_(Param_<Args_>::type_()) && ...)) {
+                  returned_.size_ <= sizeof call_->result_ && (passable_(Unless_wide_<Args_>::type_()) && ...)) {
 #define JITCU_INVOKE_                                         \
   reinterpret_cast<Result_ (*)(Stream_, Args_...)>(address_)( \
       static_cast<Stream_>(call_->stream_),                   \

@@ -1,10 +1,12 @@
 """Nothing that a source or a flag leaves behind changes the code that calls a function or a kernel."""
 
+import platform
 import re
 
 import numpy as np
 import pytest
-from support import ARCHES, OPS, ROOT, cpu, cuda, need
+from optional import need
+from support import ARCHES, OPS, ROOT, cpu, cuda
 
 import jitcu
 
@@ -133,3 +135,33 @@ def test_a_wrong_dtype_names_its_argument():
         lib.sum(good, None, bad, [])
     with pytest.raises(jitcu.KernelError, match=r"rest\), item 1, has dtype f64, and data_ptr"):
         lib.sum(good, None, good, [bad, bad])
+
+
+def test_a_source_may_declare_the_tensor_type_itself():
+    source = """
+        namespace jc { struct Tensor { void* data; int ndim; }; struct HostTensor; }
+        extern "C" int rank(void*, const jc::Tensor& t) { return t.ndim; }
+        extern "C" bool given(void*, const jc::HostTensor* t) { return t; }
+    """
+    lib = cpu(source)
+    assert (lib.rank(np.ones((2, 3, 4), "u1")), lib.given(np.ones(1)), lib.given(None)) == (
+        3,
+        True,
+        False,
+    )
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="AVX is x86's")
+def test_a_vector_whose_register_depends_on_a_pragma_is_refused():
+    source = """
+        #pragma GCC target("avx")
+        typedef float Four __attribute__((vector_size(16)));
+        typedef float Eight __attribute__((vector_size(32)));
+        extern "C" float narrow(void*, Four v) { return v[3]; }
+        extern "C" float wide(void*, Eight v) { return v[7]; }
+        extern "C" float referred(void*, const Eight& v) { return v[7]; }
+    """
+    lib, values = cpu(source, extra_cflags=["-w"]), np.arange(8, dtype="f4")
+    assert (lib.narrow(values[:4]), lib.referred(values)) == (3, 7)
+    with pytest.raises(AttributeError, match="const reference to a SIMD vector"):
+        lib.wide(values)
