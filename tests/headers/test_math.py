@@ -8,7 +8,7 @@ import pytest
 import torch
 from kernels import emulated, kernels, nvrtc  # noqa: F401
 from optional import need
-from support import cpu, cuda, need_program
+from support import cpu, cuda
 
 import jitcu
 from jitcu_core._interface.dtypes import dtype_name
@@ -100,7 +100,7 @@ class Built:
             self.lib = cuda(HOST, strict=False)
         else:
             with pytest.MonkeyPatch.context() as patch:
-                patch.setenv("CXX", need_program(way.split()[0]))
+                patch.setenv("CXX", need(way.split()[0]))
                 options = "--fast-math" if way.endswith("fast math") else ""
                 self.lib = cpu(HOST, defines=MACROS, extra_cflags=STRICT, options=options)
 
@@ -252,7 +252,7 @@ def test_what_it_cannot_take_does_not_compile(argument, message):
 )
 @pytest.mark.filterwarnings("ignore::jitcu.CompilerWarning")
 def test_loops_over_the_fast_forms_vectorise(compiler, flag, said, monkeypatch):
-    monkeypatch.setenv("CXX", need_program(compiler))
+    monkeypatch.setenv("CXX", need(compiler))
     source = "#include <jitcu/math.h>\n" + "".join(
         f'extern "C" void {name}_all(void*, float* x) '
         f"{{ for (int i = 0; i < 1024; ++i) x[i] = jc::math::fast::{name}(x[i]); }}\n"

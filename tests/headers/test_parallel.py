@@ -12,7 +12,8 @@ import torch
 from fused_elementwise import SOURCE as FUSED
 from hypothesis import given
 from hypothesis import strategies as st
-from support import cpu, cuda, need_program, run_python
+from optional import need
+from support import cpu, cuda, run_python
 
 import jitcu
 
@@ -102,7 +103,7 @@ def in_fork(work):
 
 def built_by(compiler, source, **kwargs):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("CXX", need_program(compiler))
+        patch.setenv("CXX", need(compiler))
         return cpu(source, **kwargs)
 
 
@@ -279,7 +280,7 @@ def test_a_smaller_team_than_torchs_count_covers_every_index():
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="reads x86 instructions")
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])
 def test_every_dtype_is_vectorised_for_every_instruction_set(compiler):
-    command = [need_program("objdump"), "-d", built_by(compiler, FUSED).lib_path]
+    command = [need("objdump"), "-d", built_by(compiler, FUSED).lib_path]
     functions = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     for name, register in ("baseline_", "xmm"), ("avx2_", "ymm"), ("avx512_", "zmm"):
         loops = [text for text in functions.split("\n\n") if name in text.partition("\n")[0]]

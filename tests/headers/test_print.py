@@ -7,7 +7,7 @@ import pytest
 import torch
 from kernels import emulated, kernels, nvrtc  # noqa: F401
 from optional import need
-from support import cpu, cuda, need_program
+from support import cpu, cuda
 
 import jitcu
 
@@ -117,7 +117,7 @@ def built(request):
     if request.param == "emulated":
         return emulated(KERNELS), "cpu"
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("CXX", need_program(request.param))
+        patch.setenv("CXX", need(request.param))
         flags = ["-Wall", "-Wextra", "-Wpedantic", "-Wshadow"]
         return cpu(HOST, extra_cflags=flags, defines={"T": "@", "N": "@"}), "cpu"
 

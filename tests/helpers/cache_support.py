@@ -10,7 +10,8 @@ import time
 from pathlib import Path
 
 import pytest
-from support import cached, cpu, need_program, returning, run_python, start_python, write_script
+from optional import need
+from support import cached, cpu, returning, run_python, start_python, write_script
 
 import jitcu
 
@@ -66,7 +67,7 @@ def unprivileged():
 
 
 def _usable(command):
-    need_program(command[0])
+    need(command[0])
     trial = subprocess.run([*command, "true"], capture_output=True, text=True)
     if trial.returncode:
         pytest.skip(f"not allowed here: {trial.stderr.strip()}")
@@ -116,7 +117,7 @@ def wrap_compiler(folder, before=":", after=":"):
     log = folder / "compiles"
     log.touch()
     script = f"""
-        case " $* " in *" -c "*) ;; *) exec {need_program("g++")} "$@";; esac
+        case " $* " in *" -c "*) ;; *) exec {need("g++")} "$@";; esac
         echo >> '{log}'
         {before}
         g++ "$@" || exit

@@ -6,15 +6,12 @@ import sys
 import textwrap
 from pathlib import Path
 
-from optional import need
-
 import jitcu
 
 ROOT = Path(__file__).resolve().parents[2]
 OPS = "#include <jitcu/ops.h>\nusing namespace jc;\n"
 # Without a GPU nvcc needs to be told a target. With one, the tests build for it.
 ARCHES = None if os.path.exists("/dev/nvidiactl") else ["90"]
-need_program = need
 
 
 def cpu(source, *args, name="ops", **kwargs):

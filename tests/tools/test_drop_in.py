@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 from optional import need
-from support import cached, cpu, need_program, run_python
+from support import cached, cpu, run_python
 
 import jitcu
 from jitcu import load_cuda_ops
@@ -197,7 +197,7 @@ void check(void*, const Tensor& t) {
 
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])
 def test_the_headers_print_and_check(compiler, monkeypatch, capfd):
-    monkeypatch.setenv("CXX", need_program(compiler))
+    monkeypatch.setenv("CXX", need(compiler))
     lib = cpu(
         HEADERS,
         defines={"ALL_ENUMERATORS": " && ".join(ENUMERATORS)},

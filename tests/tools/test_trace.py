@@ -11,7 +11,8 @@ import timeline as example
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from support import ROOT, cpu, need_program, run_python
+from optional import need
+from support import ROOT, cpu, run_python
 from timelines import AWKWARD, ON, spans_of
 
 import jitcu
@@ -235,7 +236,7 @@ def test_an_overwritten_session_is_reported_and_can_be_reset(lib, place):
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])
 @pytest.mark.parametrize("switch", ["", "0", None])
 def test_the_switch(compiler, switch, monkeypatch):
-    monkeypatch.setenv("CXX", need_program(compiler))
+    monkeypatch.setenv("CXX", need(compiler))
     head = "" if switch is None else f"#define JC_ENABLE_PROFILER {switch}\n"
     session = TraceSession("cpu")
     cpu(head + SOURCE, extra_cflags=["-Wall", "-Wextra", "-Wpedantic"]).run(session, "Aa", 1)

@@ -11,7 +11,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from optional import need
-from support import cpu, need_program
+from support import cpu
 from timelines import AWKWARD, ON, Span, read_chrome, read_perfetto, spans_of
 
 from jitcu.profiler import (
@@ -103,7 +103,7 @@ def test_a_program_for_the_original_and_an_instants_own_slot(lib, tmp_path):
 
 
 def test_without_the_switch_nothing_is_written_and_the_export_says_why(tmp_path, monkeypatch):
-    monkeypatch.setenv("CXX", need_program("clang++"))
+    monkeypatch.setenv("CXX", need("clang++"))
     buffer = torch.zeros(16, dtype=torch.int64)
     cpu(PROGRAM, extra_cflags=["-Wall", "-Wextra"]).work(buffer)
     assert not buffer.any()

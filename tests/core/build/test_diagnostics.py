@@ -12,7 +12,8 @@ import sys
 import termios
 
 import pytest
-from support import cpu, cuda, need_program, returning, run_python, start_python, write_script
+from optional import need
+from support import cpu, cuda, returning, run_python, start_python, write_script
 
 import jitcu
 from jitcu_core._system import logs
@@ -24,7 +25,7 @@ FINE = returning(1).lstrip()
 def load(request, monkeypatch):
     if request.param == "nvcc":
         return cuda
-    monkeypatch.setenv("CXX", need_program(request.param))
+    monkeypatch.setenv("CXX", need(request.param))
     return cpu
 
 
@@ -135,7 +136,7 @@ def test_nvccs_well_known_causes_get_their_fix(source, arguments, first, fix):
 
 
 def test_a_compiler_that_fails_in_its_own_words_is_quoted(tmp_path, monkeypatch):
-    body = f'case "$*" in *-MD*) echo "no licence left"; exit 3;; esac; {need_program("g++")} "$@"'
+    body = f'case "$*" in *-MD*) echo "no licence left"; exit 3;; esac; {need("g++")} "$@"'
     monkeypatch.setenv("CXX", str(write_script(tmp_path / "g++", body)))
     assert opening(failure(cpu, FINE)) == ["The compiler ended with status 3: no licence left"]
 
@@ -163,7 +164,7 @@ def test_demangling_frees_with_a_preloaded_allocator(tmp_path):
         int freed;
         void free(void* p) { freed += p && !strcmp(p, "lonely::f(int)"); __libc_free(p); }
     """)
-    command = [need_program("gcc"), "-shared", "-fPIC", "own.c", "-o", "own.so"]
+    command = [need("gcc"), "-shared", "-fPIC", "own.c", "-o", "own.so"]
     subprocess.run(command, cwd=tmp_path, check=True)
     code = """
     import ctypes, jitcu_core
@@ -173,7 +174,7 @@ def test_demangling_frees_with_a_preloaded_allocator(tmp_path):
 
 
 def test_a_shared_library_that_is_not_found_at_load_is_named(tmp_path):
-    command = [need_program("g++"), "-shared", "-fPIC", "-xc++", "-", "-o", tmp_path / "libfar.so"]
+    command = [need("g++"), "-shared", "-fPIC", "-xc++", "-", "-o", tmp_path / "libfar.so"]
     subprocess.run(command, input=b"long far() { return 9; }", check=True)
     source, flags = returning("far()", "long far();"), [f"-L{tmp_path}", "-lfar"]
     with pytest.raises(jitcu.JitcuError, match=r"needs libfar\.so, which was not found.*-rpath"):
@@ -225,7 +226,7 @@ def test_kernels_resources(arches, flags):
 
 @pytest.fixture
 def slow_compiler(tmp_path):
-    body = f'case "$*" in *-MD*) sleep 2.3;; esac; exec {need_program("g++")} "$@"'
+    body = f'case "$*" in *-MD*) sleep 2.3;; esac; exec {need("g++")} "$@"'
     return write_script(tmp_path / "slow++", body)
 
 

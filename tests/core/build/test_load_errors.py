@@ -6,14 +6,15 @@ from pathlib import Path
 
 import pytest
 from cache_support import run_child, unprivileged, write
-from support import cpu, need_program, returning
+from optional import need
+from support import cpu, returning
 
 import jitcu
 
 
 def shared_library(path, text, *flags):
     source = write(path.with_suffix(".cpp"), text)
-    command = [need_program("gcc"), "-shared", "-fPIC", source, "-o", path, *flags]
+    command = [need("gcc"), "-shared", "-fPIC", source, "-o", path, *flags]
     subprocess.run(command, check=True)
     return path
 
@@ -69,7 +70,7 @@ def test_builds_work_and_fail_properly_with_sigchld_ignored():
     except jitcu.CompilationError as error:
         print(str(error).splitlines()[0])
     """
-    env = {"CXX": need_program("clang++")}
+    env = {"CXX": need("clang++")}
     built, error = run_child(returning(1), code, env=env).split("\n")
     assert built == "1 built"
     assert "undeclared identifier 'missing'" in error

@@ -11,7 +11,8 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from support import OPS, cached, cpu, cuda, need_program, returning, run_python
+from optional import need
+from support import OPS, cached, cpu, cuda, returning, run_python
 
 import jitcu
 from jitcu import CompileOptions
@@ -55,7 +56,7 @@ def test_defaults_on_the_cpu():
 
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])
 def test_common_options_on_the_cpu(compiler, monkeypatch):
-    monkeypatch.setenv("CXX", need_program(compiler))
+    monkeypatch.setenv("CXX", need(compiler))
     options = CompileOptions(opt_level=0, cxx_standard=20, enable_assertions=False)
     lib = cpu(MACROS, options=options)
     assert (lib.standard(), lib.asserts(), lib.optimized()) == (202002, False, False)
@@ -136,8 +137,8 @@ def test_dump_dir_in_a_string_may_start_with_a_tilde(monkeypatch, tmp_path):
 def archive(tmp_path_factory):
     folder = tmp_path_factory.mktemp("archive")
     (folder / "seven.c").write_text("int seven(void) { return 7; }\n")
-    subprocess.run([need_program("gcc"), "-c", "-fPIC", "seven.c"], cwd=folder, check=True)
-    subprocess.run([need_program("ar"), "rc", "libseven.a", "seven.o"], cwd=folder, check=True)
+    subprocess.run([need("gcc"), "-c", "-fPIC", "seven.c"], cwd=folder, check=True)
+    subprocess.run([need("ar"), "rc", "libseven.a", "seven.o"], cwd=folder, check=True)
     return folder / "libseven.a"
 
 

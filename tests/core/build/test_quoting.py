@@ -8,7 +8,8 @@ import subprocess
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import ARCHES, cached, cpu, cuda, need_program, returning
+from optional import need
+from support import ARCHES, cached, cpu, cuda, returning
 
 import jitcu
 from jitcu_core._interface.compiler_log import read_depfile
@@ -123,7 +124,7 @@ def test_a_macro_that_nvcc_would_split_at_a_comma_is_refused():
 
 def test_an_awkward_cache_folder_and_compiler_path_on_the_cpu(tmp_path, monkeypatch):
     (tmp_path / AWKWARD).mkdir()
-    (tmp_path / AWKWARD / "g++").symlink_to(need_program("g++"))
+    (tmp_path / AWKWARD / "g++").symlink_to(need("g++"))
     monkeypatch.setenv("CXX", str(tmp_path / AWKWARD / "g++"))
     monkeypatch.setenv("JITCU_CACHE_DIR", str(tmp_path / AWKWARD / "cache"))
     assert cpu(returning(1)).value() == 1 and cached(cpu(returning(1)))
@@ -133,7 +134,7 @@ def test_an_awkward_cache_folder_and_compiler_path_on_the_cpu(tmp_path, monkeypa
 def test_an_awkward_cache_folder_host_compiler_and_tmpdir_under_nvcc(tmp_path, monkeypatch):
     folder = tmp_path / "a b é 中 (1) #2 ;touch ran; '&touch ran&'"
     folder.mkdir()
-    (folder / "g++").symlink_to(need_program("g++"))
+    (folder / "g++").symlink_to(need("g++"))
     (tmp_path / COMMANDS[0]).mkdir()
     monkeypatch.setenv("NVCC_CCBIN", str(folder / "g++"))
     monkeypatch.setenv("JITCU_CACHE_DIR", str(folder / "cache"))
@@ -201,7 +202,7 @@ def test_host_flags_survive_the_response_file(tmp_path_factory, values):
     path = tmp_path_factory.getbasetemp() / "host.flags"
     words = [f"-DX={value}" for value in [*values, "$"]]
     assert nvcc_flags.host_arguments(words, str(path)) == ["-Xcompiler", f'"@{path}"']
-    command = [need_program("g++"), "-###", "-E", "-xc++", os.devnull]
+    command = [need("g++"), "-###", "-E", "-xc++", os.devnull]
     listings = [
         subprocess.run([*command, *extra], capture_output=True, check=True).stderr
         for extra in (words, [f"@{path}"])

@@ -4,7 +4,8 @@ import ctypes
 import subprocess
 
 import pytest
-from support import cached, cpu, cuda, need_program, returning
+from optional import need
+from support import cached, cpu, cuda, returning
 
 from jitcu_core._request import sources
 
@@ -29,7 +30,7 @@ SAVED = [
 
 @pytest.fixture(params=["g++", "clang++"])
 def compiler(request, monkeypatch):
-    monkeypatch.setenv("CXX", need_program(request.param))
+    monkeypatch.setenv("CXX", need(request.param))
 
 
 def write(folder, contents, suffix):
@@ -115,9 +116,9 @@ def test_objects_and_libraries_are_linked(tmp_path, name):
     path = tmp_path / name
     kind = ["-shared", f"-Wl,-soname,{name}"] if ".so" in name else ["-c"]
     built = tmp_path / "part.o" if name.endswith(".a") else path
-    subprocess.run([need_program("gcc"), "-fPIC", *kind, source, "-o", built], check=True)
+    subprocess.run([need("gcc"), "-fPIC", *kind, source, "-o", built], check=True)
     if built != path:
-        subprocess.run([need_program("ar"), "rc", path, built], check=True)
+        subprocess.run([need("ar"), "rc", path, built], check=True)
     assert cpu([USES_C, str(path)]).value() == 14
 
 

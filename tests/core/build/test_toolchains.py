@@ -11,7 +11,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from kernels import no_toolkit  # noqa: F401
-from support import OPS, cached, cpu, cuda, need_program, returning, run_python, write_script
+from optional import need
+from support import OPS, cached, cpu, cuda, returning, run_python, write_script
 
 import jitcu
 from jitcu_cuda import toolkit
@@ -41,14 +42,14 @@ def real_toolkit():
 def only_on_path(folder, monkeypatch, *names):
     folder.mkdir(exist_ok=True)
     for name in names:
-        (folder / name).symlink_to(need_program(name))
+        (folder / name).symlink_to(need(name))
     monkeypatch.setenv("PATH", str(folder))
 
 
 def test_cxx_is_a_program_or_a_command(monkeypatch):
-    monkeypatch.setenv("CXX", need_program("g++-11"))
+    monkeypatch.setenv("CXX", need("g++-11"))
     assert cpu(GCC_MAJOR).value() == 11
-    monkeypatch.setenv("CXX", f"env {need_program('clang++')} -DEXTRA=5")
+    monkeypatch.setenv("CXX", f"env {need('clang++')} -DEXTRA=5")
     assert cpu(returning("EXTRA * __clang__")).value() == 5
     monkeypatch.setenv("CXX", "absent++")
     with pytest.raises(jitcu.ToolchainNotFoundError, match=r"CXX is 'absent\+\+'"):
@@ -247,7 +248,7 @@ def test_a_link_to_nvcc_leads_to_its_own_toolkit(real_toolkit, tmp_path, monkeyp
 
 @pytest.mark.nvcc
 def test_a_host_compiler_that_is_too_new(real_toolkit, tmp_path, monkeypatch, no_settings):
-    gcc, older = need_program("g++"), need_program("g++-11")
+    gcc, older = need("g++"), need("g++-11")
     body = f"""
     case "$*" in *-###*) {gcc} "$@" 2>&1 | sed 's/^gcc version [0-9]*/gcc version 99/'; exit;; esac
     exec {gcc} -U__GNUC__ -D__GNUC__=99 "$@"
@@ -266,7 +267,7 @@ def test_ccbin_outranks_the_variables_and_may_be_clang(monkeypatch):
     monkeypatch.setenv("NVCC_CCBIN", "absent++")
     with pytest.raises(jitcu.ToolchainNotFoundError, match=r"NVCC_CCBIN is 'absent\+\+'"):
         cuda(GCC_MAJOR)
-    flags = ["-ccbin", need_program("clang++"), "-DN=(2 + 3)"]
+    flags = ["-ccbin", need("clang++"), "-DN=(2 + 3)"]
     source = returning("N * __clang__", OPS + "__global__ void k() {}")
     assert cuda(source, extra_cuda_cflags=flags).value() == 5
 
@@ -473,7 +474,7 @@ print(json.dumps([*results, ctypes.c_int.in_dll(mock, "init_calls").value]))
 def mock_driver(tmp_path_factory):
     """The environment of a process whose driver has one sm_90 GPU and supports a given release."""
     folder = tmp_path_factory.mktemp("driver")
-    command = [need_program("gcc"), "-shared", "-fPIC", "-xc", "-", "-Wl,-soname,libcuda.so.1"]
+    command = [need("gcc"), "-shared", "-fPIC", "-xc", "-", "-Wl,-soname,libcuda.so.1"]
     subprocess.run(
         [*command, "-o", folder / "libcuda.so.1"], input=MOCK_DRIVER.encode(), check=True
     )
@@ -597,7 +598,7 @@ def test_openmp_beside_torchs_runtime():
         results.append([total, int(seen.sum()), "".join(str(item.message) for item in caught)])
     print(json.dumps(results))
     """
-    compilers = map(need_program, ["g++", "clang++", "g++"])
+    compilers = map(need, ["g++", "clang++", "g++"])
     env = {"OMP_NUM_THREADS": 5, "MKL_NUM_THREADS": None}
     gcc, clang, gcc_again = json.loads(run_python(code, OPENMP, *compilers, env=env))
     assert gcc == gcc_again == [499500, 3, ""]
@@ -616,7 +617,7 @@ extern "C" long value(void*) { std::ostringstream text; text << 1.25 << 7; retur
 def test_a_cxx_runtime_older_than_the_compilers(tmp_path, no_settings):
     image = cpu(NEW_RUNTIME).lib_path.read_bytes()
     newest = max(re.findall(rb"GLIBCXX_3\.4\.\d\d\0", image))
-    asked = [need_program("g++"), "-print-file-name=libstdc++.so.6"]
+    asked = [need("g++"), "-print-file-name=libstdc++.so.6"]
     runtime = Path(subprocess.check_output(asked, text=True).strip()).read_bytes()
     old = tmp_path / "libstdc++.so.6"
     old.write_bytes(runtime.replace(newest, newest.lower()))
@@ -638,7 +639,7 @@ def test_a_cxx_runtime_older_than_the_compilers(tmp_path, no_settings):
 
 def test_openmp_runtimes_that_would_abort_are_refused(tmp_path):
     intel = tmp_path / "libiomp5.so"
-    subprocess.run([need_program("gcc"), "-shared", "-xc", os.devnull, "-o", intel], check=True)
+    subprocess.run([need("gcc"), "-shared", "-xc", os.devnull, "-o", intel], check=True)
     code = """
     import sys, jitcu
     try:
@@ -646,7 +647,7 @@ def test_openmp_runtimes_that_would_abort_are_refused(tmp_path):
     except jitcu.JitcuError as error:
         print(error)
     """
-    message = run_python(code, OPENMP, env={"LD_PRELOAD": intel, "CXX": need_program("clang++")})
+    message = run_python(code, OPENMP, env={"LD_PRELOAD": intel, "CXX": need("clang++")})
     assert re.search(r"runtime libomp.* already has libiomp5\.so", message)
 
 
@@ -664,7 +665,7 @@ def test_a_compiler_that_is_replaced_is_probed_again(tmp_path, monkeypatch):
     monkeypatch.setenv("CXX", str(link))
     for major in (11, 12):
         link.unlink(missing_ok=True)
-        link.symlink_to(need_program(f"g++-{major}"))
+        link.symlink_to(need(f"g++-{major}"))
         for edit in range(2):
             lib = cpu(returning(f"__GNUC__ + 0 * {edit}"))
             assert lib.value() == major

@@ -4,7 +4,8 @@ import os
 
 import pytest
 from cache_support import assert_noticed, outcome, retarget, run_child, write
-from support import cpu, cuda, need_program, returning, write_script
+from optional import need
+from support import cpu, cuda, returning, write_script
 
 import jitcu
 
@@ -45,17 +46,17 @@ def test_another_version_takes_over_the_path(tmp_path, monkeypatch, way):
             write_script(compiler if way == "script" else real, f'exec {program} "$@"')
         return outcome(cpu(returning("__GNUC__")))
 
-    new, old = need_program("g++-12"), need_program("g++-11")
+    new, old = need("g++-12"), need("g++-11")
     assert [*map(load_with, [new, old, new])] == [(12, "built"), (11, "built"), (12, "hit")]
 
 
 def test_link_to_clang_behind_a_script(tmp_path, monkeypatch):
     """clang reports its resolved path, and never the link."""
     link = tmp_path / "real++"
-    retarget(link, need_program("clang++"))
+    retarget(link, need("clang++"))
     monkeypatch.setenv("CXX", str(write_script(tmp_path / "c++", f'exec "{link}" "$@"')))
     assert outcome(cpu(IS_CLANG)) == (2, "built")
-    retarget(link, need_program("g++"))
+    retarget(link, need("g++"))
     assert outcome(cpu(IS_CLANG)) == (1, "built")
 
 
@@ -69,7 +70,7 @@ def test_inner_wrapper_adds_a_flag(tmp_path, monkeypatch):
 
 def test_script_finds_another_compiler_on_a_new_path(tmp_path, monkeypatch):
     for folder, program in (("a", "g++"), ("b", "clang++")):
-        write_script(tmp_path / folder / "chosen++", f'exec {need_program(program)} "$@"')
+        write_script(tmp_path / folder / "chosen++", f'exec {need(program)} "$@"')
     path = os.environ["PATH"]
     monkeypatch.setenv("CXX", str(write_script(tmp_path / "c++", 'exec chosen++ "$@"')))
     monkeypatch.setenv("PATH", f"{tmp_path}/a:{path}")
@@ -79,12 +80,12 @@ def test_script_finds_another_compiler_on_a_new_path(tmp_path, monkeypatch):
 @pytest.mark.nvcc
 def test_nvcc_follows_its_variables_and_its_host_compiler(tmp_path, monkeypatch):
     host, source = tmp_path / "g++", returning("VALUE * __GNUC__")
-    retarget(host, need_program("g++-12"))
+    retarget(host, need("g++-12"))
     monkeypatch.setenv("NVCC_CCBIN", str(host))
     for value, expected in [(1, (12, "built")), (2, (24, "built")), (1, (12, "hit"))]:
         monkeypatch.setenv("NVCC_APPEND_FLAGS", f"-DVALUE={value}")
         assert outcome(cuda(source)) == expected
-    retarget(host, need_program("g++-11"))
+    retarget(host, need("g++-11"))
     assert outcome(cuda(source)) == (11, "built")
 
 

@@ -14,7 +14,8 @@ from cache_support import (
     run_child,
     write,
 )
-from support import cpu, cuda, need_program, returning
+from optional import need
+from support import cpu, cuda, returning
 
 pytestmark = pytest.mark.usefixtures("cache")
 NVCC = pytest.param("nvcc", marks=pytest.mark.nvcc)
@@ -24,7 +25,7 @@ NVCC = pytest.param("nvcc", marks=pytest.mark.nvcc)
 def load(request, monkeypatch):
     if request.param == "nvcc":
         return cuda
-    monkeypatch.setenv("CXX", need_program(request.param))
+    monkeypatch.setenv("CXX", need(request.param))
     return cpu
 
 

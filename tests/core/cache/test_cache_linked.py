@@ -4,7 +4,8 @@ import subprocess
 
 import pytest
 from cache_support import assert_noticed, edit_in_disguise, outcome, write
-from support import cpu, need_program, returning
+from optional import need
+from support import cpu, returning
 
 pytestmark = pytest.mark.usefixtures("cache")
 CALLER = returning("answer()", 'extern "C" long answer();')
@@ -15,7 +16,7 @@ def make(path, value, thin=False):
     source = write(path.with_suffix(".c"), f"long answer(void) {{ return {value}; }}\n")
     output = path.with_suffix(".o") if path.suffix == ".a" else path
     kind = "-shared" if path.suffix == ".so" else "-c"
-    subprocess.run([need_program("gcc"), kind, "-fPIC", source, "-o", output], check=True)
+    subprocess.run([need("gcc"), kind, "-fPIC", source, "-o", output], check=True)
     if path.suffix == ".a":
         subprocess.run(["ar", "rcsT" if thin else "rcs", path, output], check=True)
     return path
@@ -29,7 +30,7 @@ def test_edited_object_among_the_sources(tmp_path, name):
 
 @pytest.mark.parametrize("linker", ["bfd", "gold"])
 def test_edited_archive_found_by_the_linker(tmp_path, linker):
-    need_program(f"ld.{linker}")
+    need(f"ld.{linker}")
     path = make(tmp_path / "my lib (1)" / "libanswer.a", 1)
     flags = [f"-fuse-ld={linker}", f"-L{path.parent}", "-lanswer"]
     assert_noticed(lambda: make(path, 2), CALLER, extra_ldflags=flags)

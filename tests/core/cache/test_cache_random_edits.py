@@ -9,7 +9,8 @@ import shutil
 
 import pytest
 from cache_support import retarget, write
-from support import cpu, need_program
+from optional import need
+from support import cpu
 
 import jitcu
 
@@ -101,7 +102,7 @@ class Project:
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("JITCU_TEST_SEEDS", 2))))
 def test_load_gives_what_a_forced_build_gives(tmp_path, monkeypatch, seed):
-    monkeypatch.setenv("CXX", need_program(["g++", "clang++"][seed % 2]))
+    monkeypatch.setenv("CXX", need(["g++", "clang++"][seed % 2]))
     project, edits = Project(tmp_path / "project", seed), []
     monkeypatch.chdir(project.root)
     assert project.load() != "an error"

@@ -5,7 +5,8 @@ import subprocess
 
 import pytest
 from cache_support import assert_noticed, define, outcome, write
-from support import cpu, need_program, returning
+from optional import need
+from support import cpu, returning
 
 pytestmark = pytest.mark.usefixtures("cache")
 BLOB = '\nextern "C" __attribute__((visibility("hidden"))) const char blob[];\n'
@@ -26,7 +27,7 @@ def assert_never_cached(change, source, caplog, cause, **kwargs):
 
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])
 def test_assembler_includes_a_file_that_embeds_another(tmp_path, monkeypatch, compiler):
-    monkeypatch.setenv("CXX", need_program(compiler))
+    monkeypatch.setenv("CXX", need(compiler))
     paths = [tmp_path / "first", tmp_path / "second"]
     write(paths[1] / "table.s", '.incbin "data/table.bin"\n')
     blob = write(paths[1] / "data" / "table.bin", "1")
@@ -40,7 +41,7 @@ def test_incbin_that_macros_put_together(tmp_path, monkeypatch, caplog):
     blob = write(tmp_path / "table.bin", "1")
     header = write(tmp_path / "embed.h", r'#define EMBED(name) ".incbin \"" #name ".bin\""')
     source = embedding("EMBED(table)", f'#include "{header}"')
-    monkeypatch.setenv("CXX", need_program("g++"))
+    monkeypatch.setenv("CXX", need("g++"))
     assert_noticed(lambda: write(blob, "2"), source, extra_include_paths=[tmp_path])
     # A unit whose object is reused keeps its inputs.
     for other in ("int a;", "int b;"):
@@ -48,14 +49,14 @@ def test_incbin_that_macros_put_together(tmp_path, monkeypatch, caplog):
     write(blob, "1")
     assert cpu([source, "int b;"], extra_include_paths=[tmp_path]).value() == 1
     # clang's assembler does not say what it read.
-    monkeypatch.setenv("CXX", need_program("clang++"))
+    monkeypatch.setenv("CXX", need("clang++"))
     assert_never_cached(
         lambda: write(blob, "2"), source, caplog, str(header), extra_include_paths=[tmp_path]
     )
 
 
 def test_words_in_comments_and_members_keep_a_build_cached(monkeypatch):
-    monkeypatch.setenv("CXX", need_program("clang++"))
+    monkeypatch.setenv("CXX", need("clang++"))
     head = """// .incbin and #embed
         /* #if __has_include(NAME(x)) */
         struct Options { int include; } options = { .include = 1 };
@@ -118,7 +119,7 @@ def test_dangling_link_gets_its_target(tmp_path, link):
 
 
 def test_precompiled_header_appears_and_changes(tmp_path, monkeypatch):
-    monkeypatch.setenv("CXX", need_program("g++"))
+    monkeypatch.setenv("CXX", need("g++"))
     header = define(tmp_path / "inc" / "value.h", 1)
 
     def precompile(value):
@@ -139,7 +140,7 @@ def test_timestamp_follows_the_files_mtime(tmp_path):
 
 
 def test_spec_files(tmp_path, monkeypatch, caplog):
-    monkeypatch.setenv("CXX", need_program("g++"))
+    monkeypatch.setenv("CXX", need("g++"))
     text = "*cpp:\n+ -DVALUE={}\n\n"
     inner = write(tmp_path / "inner.specs", text.format(1))
     flags = [f"-specs={inner}"]

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import OPS, cpu, cuda, need_program
+from optional import need
+from support import OPS, cpu, cuda
 
 import jitcu
 from jitcu_core._codegen.scan import scan
@@ -65,7 +66,7 @@ def load(request):
         if request.param == "nvcc":
             return cuda(*args, strict=False, **kwargs)
         with pytest.MonkeyPatch.context() as patch:
-            patch.setenv("CXX", need_program(request.param))
+            patch.setenv("CXX", need(request.param))
             return cpu(*args, **kwargs)
 
     return load

@@ -10,8 +10,9 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from optional import need
 from producers import Foreign
-from support import OPS, cpu, cuda, need_program, returning, run_python, write_script
+from support import OPS, cpu, cuda, returning, run_python, write_script
 
 import jitcu
 
@@ -79,7 +80,7 @@ def test_a_failed_check_names_its_place_and_values(load):
 
 
 def test_a_check_prints_every_kind_of_number_under_strict_warnings(monkeypatch):
-    monkeypatch.setenv("CXX", need_program("clang++"))
+    monkeypatch.setenv("CXX", need("clang++"))
     body = "enum class E { e = 4 }; JITCU_CHECK(true); JITCU_CHECK(false, 0.5L, short(-3), E::e);"
     flags = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
     with pytest.raises(jitcu.KernelError, match=r", 0\.5-34$"):

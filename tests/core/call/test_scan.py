@@ -5,7 +5,8 @@ import random
 import subprocess
 
 import pytest
-from support import cpu, need_program
+from optional import need
+from support import cpu
 
 import jitcu
 from jitcu_core._codegen.scan import scan
@@ -67,7 +68,7 @@ def test_the_scan_binds_the_c_symbols_of_generated_declarations():
         'extern "C" int g303(void*, int x) SAFE(true) { return x + 303; }',
     ]
     lib = cpu("\n".join(lines), options="--opt-level 0")
-    command = [need_program("nm"), "-D", "--defined-only", lib.lib_path]
+    command = [need("nm"), "-D", "--defined-only", lib.lib_path]
     listed = subprocess.check_output(command, encoding="utf-8").split()[2::3]
     symbols = {name for name in listed if not name.startswith(("_", "jitcu"))}
     assert len(symbols) > 200

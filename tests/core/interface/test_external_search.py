@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from optional import need
 from plugin_support import fresh_registry, plugin
-from support import cached, cpu, cuda, need_program, returning
+from support import cached, cpu, cuda, returning
 
 import jitcu
 from jitcu.core.externals import resolve_externals
@@ -228,7 +229,7 @@ def test_examine_may_be_replaced(tmp_path, monkeypatch):
 
 def build_wheel_like(root, name, number):
     """Like NVSHMEM's wheel: a versioned shared object, and an archive that alone uses it."""
-    gcc, lib = need_program("gcc"), tree(root, f"include/{name}.h") / "lib"
+    gcc, lib = need("gcc"), tree(root, f"include/{name}.h") / "lib"
     lib.mkdir(exist_ok=True)
     (root / f"include/{name}.h").write_text(f'extern "C" int {name}_outer();\n')
 

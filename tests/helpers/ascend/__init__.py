@@ -7,7 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from support import ROOT, need_program, write_script
+from optional import need
+from support import ROOT, write_script
 
 HERE = Path(__file__).parent
 HOST = f"{platform.machine()}-linux"
@@ -29,7 +30,7 @@ def make_toolkit(root, quirks="", folder=f"{HOST}/ccec_compiler/bin", version="8
 
 def make_runtime(folder, torch_npu=None, flags=()):
     """With `torch_npu`, its package's folder, the runtime has every function that it looks for."""
-    need_program("clang++")
+    need("clang++")
     folder.mkdir(parents=True)
     names = _wanted_by(torch_npu) if torch_npu else ()
     rest = folder / "rest.c"

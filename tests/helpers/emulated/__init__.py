@@ -6,7 +6,7 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
-from support import need_program
+from optional import need
 
 import jitcu
 
@@ -28,7 +28,7 @@ def emulated(source, *args, name="emulated", **kwargs):
 
 @functools.cache
 def load(way, file, *names, **kwargs):
-    compiler = {"CXX": need_program("clang++")} if way == "clang" else {}
+    compiler = {"CXX": need("clang++")} if way == "clang" else {}
     with mock.patch.dict(os.environ, compiler):
         return jitcu.load_kernels(
             Path(file).stem,

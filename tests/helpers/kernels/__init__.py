@@ -5,7 +5,7 @@ import sys
 
 import pytest
 from optional import need
-from support import ARCHES, ROOT, need_program
+from support import ARCHES, ROOT
 
 import jitcu
 from jitcu_cuda import toolkit
@@ -39,7 +39,7 @@ def no_toolkit(tmp_path, monkeypatch):
 
 
 def build_mock_driver(nvrtc, folder):
-    command = [need_program("g++"), "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1,-Bsymbolic"]
+    command = [need("g++"), "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1,-Bsymbolic"]
     command += [f"-I{path}" for path in nvrtc.identity]
     source = ROOT / "tests/helpers/kernels/driver.cpp"
     subprocess.run([*command, source, "-o", folder / "libcuda.so.1"], check=True)

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from ascend import ENVIRONMENT, SETTINGS, make_runtime, make_toolkit
 from optional import need
-from support import ROOT, need_program
+from support import ROOT
 
 from jitcu.env import JITCU_INCLUDE_DIR
 
@@ -94,7 +94,7 @@ def test_headers_agree_with_acl(compiler):
         JITCU_TABLE_(0, jitcu_guard, std::exception, jitcu_detail::jitcu_unresolved)
     """
     acl = need("torch-npu") / "include"
-    command = [need_program(compiler), "-std=c++17", "-fsyntax-only", "-Wall", "-Werror"]
+    command = [need(compiler), "-std=c++17", "-fsyntax-only", "-Wall", "-Werror"]
     command += ["-isystem", acl, "-I", JITCU_INCLUDE_DIR, "-x", "c++", "-"]
     done = subprocess.run(command, input=source, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -86,7 +86,7 @@ def test_views_scalars_and_host_tensors(lib, route):
     with pytest.raises(ValueError, match="is on cuda:0, but a HostTensor"):
         lib.set(target, target)
     with pytest.raises(ValueError, match="is on cpu, but the function runs on cuda"):
-        lib.copy2(target, source.cpu().pin_memory())
+        lib.copy2(target, source.cpu())
 
 
 def test_a_call_follows_slow_work_on_a_side_stream(lib, route):

@@ -10,7 +10,8 @@ import threading
 import pytest
 import torch
 from kernels import kernels, nvrtc  # noqa: F401
-from support import cuda, need_program, run_python
+from optional import need
+from support import cuda, run_python
 
 import jitcu
 from jitcu.benchmark import compare, measure
@@ -49,7 +50,7 @@ __global__ void bump(float* y, const float* x, int n) {
 @pytest.fixture
 def mock(nvrtc, tmp_path, monkeypatch):  # noqa: F811
     includes = [f"-I{path}" for path in nvrtc.identity]
-    command = [need_program("g++"), "-shared", "-fPIC", "-xc++", "-", "-o", tmp_path / "driver.so"]
+    command = [need("g++"), "-shared", "-fPIC", "-xc++", "-", "-o", tmp_path / "driver.so"]
     subprocess.run([*command, *includes], input=DRIVER, text=True, check=True)
     library = ctypes.CDLL(tmp_path / "driver.so")
     monkeypatch.setattr(driver, "function", lambda name: getattr(library, name))

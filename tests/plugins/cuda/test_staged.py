@@ -12,7 +12,7 @@ from cache_support import define, write
 from hypothesis import given
 from hypothesis import strategies as st
 from optional import need
-from support import OPS, cuda, need_program, returning, write_script
+from support import OPS, cuda, returning, write_script
 
 import jitcu
 from jitcu_core._process import runner
@@ -140,14 +140,14 @@ def device_code(lib):
 
 
 def host_symbols(lib):
-    listing = subprocess.check_output([need_program("nm"), "-j", lib.lib_path], text=True)
+    listing = subprocess.check_output([need("nm"), "-j", lib.lib_path], text=True)
     names = (name for name in MODULE_ID.sub("ID", listing).split() if "device_stub" in name)
     return sorted(re.sub(r"\d+", "", name) for name in names)
 
 
 def embedded_binary(lib):
     out = lib.lib_path.with_name("fatbin")
-    dump = [need_program("objcopy"), "-O", "binary", "-j", ".nv_fatbin", lib.lib_path, out]
+    dump = [need("objcopy"), "-O", "binary", "-j", ".nv_fatbin", lib.lib_path, out]
     subprocess.run(dump, check=True)
     data = out.read_bytes()
     out.unlink()
@@ -291,7 +291,7 @@ def test_anything_unknown_goes_to_plain_nvcc(unknown, ran, monkeypatch, tmp_path
         script = write_script(tmp_path / "nvcc", f'exec {nvcc} -DWRAPPED "$@"')
         monkeypatch.setenv("CUDACXX", str(script))
     elif unknown == "host":
-        script = write_script(tmp_path / "g++", f'exec {need_program("g++")} "$@"')
+        script = write_script(tmp_path / "g++", f'exec {need("g++")} "$@"')
         monkeypatch.setenv("NVCC_CCBIN", str(script))
     elif unknown == "version":
         body = f"{nvcc} \"$@\" 2>&1 | sed 's/VER_MINOR__=[0-9]*/VER_MINOR__=99/'"

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 from kernels import build_mock_driver, nvrtc  # noqa: F401
 from optional import need
-from support import ROOT, need_program, run_python
+from support import ROOT, run_python
 from tile_languages import bundles
 from tile_languages.on_mock_driver import SCENARIOS
 
@@ -33,9 +33,7 @@ def outcomes(nvrtc, tmp_path_factory):  # noqa: F811
     folder = tmp_path_factory.mktemp("tiles")
     driver, runtime = build_mock_driver(nvrtc, folder), folder / "runtime.o"
     includes = [f"-I{path}" for path in nvrtc.identity]
-    subprocess.run(
-        [need_program("g++"), "-c", "-fPIC", *includes, RUNTIME, "-o", runtime], check=True
-    )
+    subprocess.run([need("g++"), "-c", "-fPIC", *includes, RUNTIME, "-o", runtime], check=True)
     wraps = [f"-Wl,--wrap={name}" for name in re.findall(r"__wrap_(\w+)", RUNTIME.read_text())]
     code = """
         import ctypes, sys
