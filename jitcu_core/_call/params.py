@@ -122,8 +122,8 @@ class Param(NamedTuple):
 
 def make_param(cxx: CxxType, elements: Mapping[str, ElementType]) -> Param:
     # A source may declare jitcu's types itself, without the header that describes them.
-    own = cxx.pretty_function.partition(b"Type_ = ")[2]
-    cxx = cxx._replace(category=_OWN_TYPES.get(own, cxx.category))
+    spelling = cxx.pretty_function.partition(b"Type_ = ")[2]
+    cxx = cxx._replace(category=_OWN_TYPES.get(spelling, cxx.category))
     if cxx.form in _VIEW_POINTERS:
         return _view_pointer(cxx, elements)
     written = 0 if cxx.const else WRITTEN

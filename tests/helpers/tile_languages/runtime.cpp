@@ -47,8 +47,8 @@ int __wrap_cudaLibraryLoadData(CUlibrary* library, const void* image, void*, voi
 int __wrap_cudaLibraryGetKernel(CUkernel* kernel, CUlibrary library, const char* name) {
   return DRIVER(cuLibraryGetKernel)(kernel, library, name);
 }
-int __wrap_cudaKernelSetAttributeForDevice(CUfunction kernel, CUfunction_attribute what, int value, int) {
-  return DRIVER(cuFuncSetAttribute)(kernel, what, value);
+int __wrap_cudaKernelSetAttributeForDevice(CUkernel kernel, CUfunction_attribute what, int value, int of) {
+  return DRIVER(cuKernelSetAttribute)(what, value, kernel, of);
 }
 int __wrap_cudaLaunchKernelExC(const cudaLaunchConfig_t* c, CUfunction kernel, void** args) {
   const CUlaunchConfig config = {c->gridDim.x,
