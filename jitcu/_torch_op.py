@@ -4,6 +4,7 @@ import hashlib
 import inspect
 import itertools
 import re
+import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -27,6 +28,9 @@ _SCALAR_TYPES: dict[int, str] = {
     Kind.BOOL: "bool",
     Kind.STRING: "str",
 }
+
+# register_autocast adds a Python kernel to the op, but in early releases only the stack shows it.
+_AUTOCAST_IS_HIDDEN = hasattr(torch.library, "register_autocast") and torch.__version__ < "2.10"
 
 _ops: dict[Function, Any] = {}
 _lock = threading.Lock()
@@ -73,7 +77,7 @@ def _register(function: Function) -> Any:
         function(*args)
         if (any_requires_grad(*args) or forward_ad._current_level >= 0) and is_grad_enabled():
             pitfalls.check_gradients(args)
-        if len(py_kernels) > own_py_kernels:  # register_autocast adds one
+        if len(py_kernels) > own_py_kernels or (_AUTOCAST_IS_HIDDEN and _is_called_by_library()):
             pitfalls.check_autocast(args)
 
     def traced(*args: Any) -> None:
@@ -101,7 +105,11 @@ def _register(function: Function) -> Any:
     # The function serves every device, and sees conj and neg views, because its refusals are
     # clearer than torch's. A strict one needs no Python frame unless there may be cause to warn.
     kernel = op_kernel(
-        function if is_strict else eager, eager, torch.Tensor, py_kernels, own_py_kernels
+        function if is_strict and not _AUTOCAST_IS_HIDDEN else eager,
+        eager,
+        torch.Tensor,
+        py_kernels,
+        own_py_kernels,
     )
     library.impl(name, kernel, "CompositeExplicitAutograd")
     # Its name means nothing in another process, which registers the function anew.
@@ -136,10 +144,9 @@ class _Pitfalls:
 
     def check_autocast(self, args: Sequence[Any]) -> None:
         """Compares the arguments with those that the kernel of register_autocast was given."""
-        kernels = self._op.py_kernels.items()
-        casts = [getattr(f, "__code__", None) for key, f in kernels if "Autocast" in str(key)]
-        for frame in _callers() if casts else ():
-            if frame.f_code in casts and frame.f_locals.get("_op") is self._op:
+        for frame in _callers():
+            is_cast = frame.f_globals is vars(torch.library) and "cast_inputs" in frame.f_locals
+            if is_cast and frame.f_locals.get("_op") is self._op:
                 given = _tensors(frame.f_locals.get("args", ()))
                 for (index, _, cast), (_, _, tensor) in zip(_tensors(args), given, strict=False):
                     if (
@@ -176,6 +183,14 @@ class _Pitfalls:
         argument = f"argument {index + 1} ({name})" if name else f"argument {index + 1}"
         message = f"{self._signature.name}(): {argument} {problem}"
         warnings.warn(message, UsageWarning, stacklevel=len(list(inner)) + 1)
+
+
+def _is_called_by_library() -> bool:
+    """Whether torch.library's own code called the op whose kernel is asking."""
+    try:
+        return sys._getframe(3).f_globals is vars(torch.library)
+    except ValueError:
+        return False
 
 
 def _callers() -> list[FrameType]:

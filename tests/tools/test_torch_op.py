@@ -194,7 +194,7 @@ def test_inductors_cache_never_serves_an_old_kernel():
     first = 'extern "C" void put(void*, float* x, const float* y) {{ *x = {}; }}'.format
     second = 'extern "C" void put(void*, const float* x, float* y) { *y = 9; }'
     assert run_python(code, first(1), first(2)).splitlines() == ["1 0 0", "2 0 0"]
-    hits = (0, 0) if torch.__version__ < "2.5" else (1, 2)  # torch 2.4 caches no such graph
+    hits = (0, 0) if torch.__version__ < "2.7" else (1, 2)  # those cache no such graph
     expected = ["0 9 0", f"3 0 {hits[0]}", f"4 0 {hits[1]}"]
     assert run_python(code, second, first(3), first(4)).splitlines() == expected
 

@@ -233,7 +233,9 @@ def test_modes_that_lose_nothing_allow_a_plain_call(lib, on_each_route):
         def forward(ctx, x):
             return model_of(lib.twice)(x)
 
-    assert torch.jit.trace(Twice.apply, torch.ones(1))(torch.full((1,), 5.0)).item() == 11
+    assert (
+        torch.jit.trace(lambda x: Twice.apply(x), torch.ones(1))(torch.full((1,), 5.0)).item() == 11
+    )
     with FlopCounterMode(display=False):
         assert model_of(lib.twice)(torch.ones(1)).item() == 3
 
