@@ -82,8 +82,14 @@ class _SavedArray(NamedTuple):
     def poison(self) -> None:
         self.memory.fill_(-1)  # NaN in every float type
 
-    def nudge(self) -> None:
-        self.memory.copy_(_nudged(self.saved))
+    def nudge(self, pattern: int = 0) -> None:
+        """Changes the last bit of every float, or for another `pattern` of a scattered half."""
+        nudged = _nudged(self.saved)
+        if pattern:
+            generator = torch.Generator(nudged.device).manual_seed(pattern)
+            chosen = torch.empty_like(nudged, dtype=torch.bool).bernoulli_(generator=generator)
+            nudged = torch.where(chosen, nudged, self.saved)
+        self.memory.copy_(nudged)
 
     def values(self, memory: Any) -> Any:
         return memory.contiguous().view(self.dtype).squeeze(-1)
@@ -163,15 +169,25 @@ class Arguments:
         spoilers: list[Work] = [array.poison for array in outputs]
         pairs = zip(self._arrays, memories, strict=True)
         unchanged = [array for array, memory in pairs if torch.equal(array.saved, memory)]
-        for array in unchanged:
-            # Zeroed integers beside another output may be locks, which a kernel would wait on.
-            is_lock = len(unchanged) < len(memories) and not array.saved.any()
-            if any(array is output for output in outputs):
-                continue
-            if array.dtype.is_floating_point or not is_lock:
-                spoil = self._partial_spoiler(array, reference)
-                if spoil and ignores(spoil):
-                    spoilers.append(spoil)
+        # Zeroed integers beside another output may be locks, which a kernel would wait on.
+        has_output = len(unchanged) < len(memories)
+        integers = [
+            a
+            for a in unchanged
+            if not a.dtype.is_floating_point and (a.saved.any() or not has_output)
+        ]
+        others = [
+            a for a in unchanged if a.dtype.is_floating_point and not any(a is o for o in outputs)
+        ]
+        # A jitcu function counts every array that is not const as written, and an invented integer
+        # in an input could crash it. So only the one possible output is taken for one.
+        written = [array for array in integers if self._writes(reference, array.source)]
+        if len(written) == 1 and not (has_output or outputs or is_new):
+            others += written
+        for array in others:
+            spoil = self._partial_spoiler(array, reference)
+            if spoil and ignores(spoil):
+                spoilers.append(spoil)
         return expected._replace(
             spoilers=spoilers,
             held=self._held_outputs(reference, returned) if is_new else [],
@@ -182,11 +198,9 @@ class Arguments:
         """Finds the elements that the reference writes, in an array that is right already."""
         if array.dtype.is_floating_point:
             other = _nudged(array.saved)
-        elif self._writes(reference, array.source):
+        else:
             other = torch.zeros_like(array.saved)  # 0 and 1 are the safest of indexes
             other[..., 0] = ~array.saved.bool().any(-1)
-        else:
-            return None
         try:
             self.run(reference, [functools.partial(array.memory.copy_, other)])
         except Exception:
@@ -281,27 +295,36 @@ class Arguments:
         self, compared: list[tuple[str, Any, Any]], expected: Expected, is_default: bool
     ) -> str:
         doubts = [
-            (name, index, wanted, why)
+            (name, index, got, wanted, why)
             for name, *results in compared
             for index, (got, wanted) in enumerate(zip(*map(tensors_in, results), strict=False))
             if (why := difference_at_scale(got, wanted, is_default))
         ]
         if not doubts:
             return ""
-        # Where the true result is zero, the reference's own rounding error gives no scale.
-        nudged = self._results_of_nudged_inputs(expected.reference)
-        for name, index, wanted, why in doubts:
-            others = nudged.get(name, [])
-            if index >= len(others) or not is_rounding_error(wanted, others[index]):
-                return f"{name} differs from the reference's. {why}"
-        return ""
+        # Where the true result is near zero, the reference's own rounding error gives no scale.
+        floats = [array for array in self._arrays if array.dtype.is_floating_point]
+        wide = [array for array in floats if array.dtype.itemsize >= 4]
+        for arrays, pattern in ((wide, 0), (wide, 1), (wide, 2), (floats, 3), (floats, 4)):
+            nudged = self._results_of_nudged_inputs(expected.reference, arrays, pattern)
+            doubts = [
+                (name, index, got, wanted, why)
+                for name, index, got, wanted, why in doubts
+                if index >= len(nudged.get(name, []))
+                or not is_rounding_error(got, wanted, nudged[name][index], arrays is wide)
+            ]
+            if not doubts:
+                return ""
+        return f"{doubts[0][0]} differs from the reference's. {doubts[0][-1]}"
 
-    def _results_of_nudged_inputs(self, reference: Work) -> dict[str, list[Any]]:
-        """Runs the reference with the last bit of the wide floats changed, and undoes its writes."""
+    def _results_of_nudged_inputs(
+        self, reference: Work, arrays: list[_SavedArray], pattern: int
+    ) -> dict[str, list[Any]]:
+        """Runs the reference with the last bit of these floats changed, and undoes its writes."""
         kept = [array.memory.clone() for array in self._arrays]
-        wide = [a for a in self._arrays if a.dtype in (torch.float32, torch.float64)]
         try:
-            returned = copy_result(self.run(reference, [array.nudge for array in wide]))
+            nudges = [functools.partial(array.nudge, pattern) for array in arrays]
+            returned = copy_result(self.run(reference, nudges))
             results = {array.name: [array.values(array.memory.clone())] for array in self._arrays}
             return results | {_RESULT: list(tensors_in(returned))}
         except Exception:

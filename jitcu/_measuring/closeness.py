@@ -49,12 +49,18 @@ def difference_at_scale(got: torch.Tensor, wanted: torch.Tensor, is_default: boo
     return ""
 
 
-def is_rounding_error(wanted: torch.Tensor, nudged: torch.Tensor) -> bool:
-    """Tells whether a result is all rounding error, given the result for inputs one bit away."""
+def is_rounding_error(
+    got: torch.Tensor, wanted: torch.Tensor, nudged: torch.Tensor, is_fine: bool
+) -> bool:
+    """Tells whether rounding explains a difference, given the result for inputs one bit away.
+
+    `is_fine` says that only floats of 32 bits or more were changed.
+    """
     if wanted.shape != nudged.shape:
         return False
-    scale, change, _ = _magnitudes(nudged, wanted)
-    return change >= scale / 4
+    scale, error, found = _magnitudes(got, wanted)
+    change = _magnitudes(nudged, wanted)[1]
+    return change >= scale / 4 or bool(is_fine and found and error <= 16 * change)
 
 
 def _magnitudes(got: torch.Tensor, wanted: torch.Tensor) -> list[float]:

@@ -380,3 +380,16 @@ def test_a_small_update_and_a_shared_buffer_must_be_written(monkeypatch):
     monkeypatch.setenv("verify", "1")
     with pytest.raises(AssertionError, match="all zeros"):
         benchmark("zeros", out.zero_, lambda: out.fill_(1e-7))
+
+
+def test_an_integer_input_that_is_not_const_keeps_its_values():
+    source = OPS + 'extern "C" void mod(Stream, int* out, int* a, int* b) { *out = *a % *b; }'
+    mod, args = cpu(source).mod, tuple(torch.tensor([n], dtype=torch.int32) for n in (1, 7, 3))
+    assert list(compare({"mod": mod}, args, reference=mod, quiet=True, seconds=0.001)) == ["mod"]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_another_order_of_a_sum_that_cancels_passes(seed):
+    x = torch.rand(64, generator=torch.Generator().manual_seed(seed))
+    ways = {"forward": torch.sum, "by rows": lambda x: x.view(8, 8).sum(1).flip(0).sum()}
+    assert len(compare(ways, (x - x.mean(),), reference="forward", quiet=True, seconds=0.001)) == 2
