@@ -168,6 +168,7 @@ static NOINLINE int to_struct(Frame* frame, const Param* param, PyObject* object
     const long dtype = PyLong_AsLong(code);
     if (dtype < 0 || !(param->dtypes >> dtype & 1)) return refuse(frame, "number", object, NULL);
   }
+  if (derives_from(object, "c_double") || derives_from(object, "c_float")) return refuse(frame, "number", object, NULL);
   if (!(*out = take_aligned(frame, param))) return -1;
   Py_buffer buffer;
   if (PyObject_GetBuffer(object, &buffer, PyBUF_SIMPLE) < 0) return refuse(frame, "type", object, NULL);
@@ -181,6 +182,9 @@ static NOINLINE int to_struct(Frame* frame, const Param* param, PyObject* object
 static NOINLINE int to_complex(Frame* frame, const Param* param, PyObject* object, void** out) {
   if (derives_from(object, "_ctypes._SimpleCData")) {
     if (hold(frame, object = PyObject_GetAttrString(object, "value")) < 0) return -1;
+  } else if (derives_from(object, "numpy.ndarray") && ((NumpyArray*)object)->ndim == 1 &&
+             ((NumpyArray*)object)->shape[0] == 1 && memchr("iufc", ((NumpyArray*)object)->dtype->kind, 4)) {
+    if (hold(frame, object = PySequence_GetItem(object, 0)) < 0) return -1;
   } else if (!is_numpy_number(object)) {
     if (PyObject_CheckBuffer(object)) return to_struct(frame, param, object, out);
     if (is_array_like(object)) return refuse(frame, "type", object, NULL);

@@ -32,7 +32,7 @@ constexpr bool can_read_(jc::DataType type_, int category_, unsigned size_) {
 
 template <class Type_> void check_data_(const jc::Tensor& tensor_) {
   constexpr jitcu_type read_ = Element_<Type_>::as_(0, 0, 0);
-  if (can_read_(tensor_.dtype, read_.category_, read_.size_)) return;
+  if (!tensor_.data || can_read_(tensor_.dtype, read_.category_, read_.size_)) return;
   blame_(tensor_);
   const char* const kind_ = read_.category_ == JITCU_FLOAT ? "f" : read_.category_ == JITCU_SIGNED ? "i" : "u";
   throw_("a tensor has dtype ", tensor_.dtype, ", and data_ptr reads it as ", kind_, 8 * read_.size_,

@@ -35,11 +35,23 @@ enum : unsigned { widest_vector_ = 32 };
 #else
 enum : unsigned { widest_vector_ = 16 };
 #endif
-template <class Type_, bool = !__is_class(Type_) && !__is_union(Type_)> struct Unless_wide_ : Host_param_<Type_> {};
-template <class Type_> struct Unless_wide_<Type_, true> {
+// after_source.h specialises this, to say whether the source left a target pragma on.
+template <bool Value_> struct jitcu_flag {
+  static constexpr bool value_ = Value_;
+};
+template <class, class = void> struct jitcu_retargeted : jitcu_flag<false> {};
+template <class Type_> constexpr bool is_vector_() {
+  // A struct around one vector is passed as that vector is.
+  const bool may_wrap_ = jitcu_retargeted<Type_>::value_ && sizeof(Type_) == __alignof__(Type_) && sizeof(Type_) <= 64;
+  return may_wrap_ || (!__is_class(Type_) && !__is_union(Type_));
+}
+template <class Type_> struct Unless_wide_ {
   static constexpr jitcu_type type_() {
-    jitcu_type found_ = Host_param_<Type_>::type_();
-    if (found_.form_ == JITCU_BY_VALUE && found_.size_ > widest_vector_) found_.category_ = JITCU_OBJECT;
+    constexpr jitcu_type plain_ = Host_param_<Type_>::type_();
+    jitcu_type found_ = plain_;
+    if constexpr (plain_.form_ == JITCU_BY_VALUE && plain_.size_ > widest_vector_) {
+      if (is_vector_<Type_>()) found_.category_ = JITCU_OBJECT;
+    }
     return found_;
   }
 };

@@ -75,7 +75,8 @@ def _compile_step(job: Job, unit: Path) -> Step:
     # A user's -std=c++20 is only for C++ units, and -std=c11 only for C ones.
     command += [f for f in job.cflags if not f.startswith("-std=") or ("++" in f) == is_cxx]
     depfile = unit.with_suffix(".d")  # names the headers that were read, for the cache to watch
-    if job.probe.version.startswith("gcc"):  # its assembler can name the files that .incbin read
+    # gcc's assembler can name the files that .incbin read, unless -flto defers it to the link.
+    if job.probe.version.startswith("gcc") and not any(f.startswith("-flto") for f in command):
         command += ["-Xassembler", f"--MD={unit.with_suffix('.as.d')}"]
     command += ["-MD", "-MF", str(depfile), str(unit), "-o", str(unit.with_suffix(".o"))]
     return Step(tuple(command), depfile, unit=unit)

@@ -359,3 +359,8 @@ def test_a_repeat_load_with_options_starts_no_process():
     print(load().n(), started)
     """
     assert run_python(code) == "3 []"
+
+
+def test_link_time_optimisation_keeps_the_assemblers_flags():
+    sources = [returning("answer()", "int answer();"), "int answer() { return 42; }"]
+    assert cpu(sources, extra_cflags=["-flto", "-Wa,--defsym,UNUSED=1"]).value() == 42

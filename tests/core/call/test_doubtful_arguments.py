@@ -90,6 +90,10 @@ def test_a_complex_also_takes_bytes_and_refuses_the_rest(lib):
     assert out[0] == 1 + 2j
     lib.narrow(out, ctypes.c_double(5))
     assert out[0] == 5
+    lib.narrow(out, np.array([6.0]))
+    assert out[0] == 6
+    with pytest.raises(TypeError, match="c_double is a number"):
+        lib.second(ctypes.c_double(2))
     for bad in ("1", None, torch.tensor(1.0)):
         with pytest.raises(TypeError, match=r"argument 2 .* must be a number"):
             lib.narrow(out, bad)

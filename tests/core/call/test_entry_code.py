@@ -159,9 +159,16 @@ def test_a_vector_whose_register_depends_on_a_pragma_is_refused():
         typedef float Eight __attribute__((vector_size(32)));
         extern "C" float narrow(void*, Four v) { return v[3]; }
         extern "C" float wide(void*, Eight v) { return v[7]; }
+        struct Wrapped { Eight v; };
+        extern "C" float wrapped(void*, Wrapped w) { return w.v[7]; }
         extern "C" float referred(void*, const Eight& v) { return v[7]; }
     """
     lib, values = cpu(source, extra_cflags=["-w"]), np.arange(8, dtype="f4")
     assert (lib.narrow(values[:4]), lib.referred(values)) == (3, 7)
+    assert "wrapped" not in lib
+    aligned = (
+        'struct alignas(32) A { float v[8]; }; extern "C" float f(void*, A a) { return a.v[7]; }'
+    )
+    assert cpu(aligned).f(values) == 7
     with pytest.raises(AttributeError, match="const reference to a SIMD vector"):
         lib.wide(values)
