@@ -40,11 +40,17 @@ class Entry:
         if header not in (_header(body), _header(body, _OLDER_FORMAT)):
             return None
         data = json.loads(body)
-        data |= {
-            "record": Record.from_json(data["record"]),
-            "inputs": Inputs.from_json(data["inputs"]),
-        }
-        return cls(folder, **data)
+        try:
+            data |= {
+                "record": Record.from_json(data["record"]),
+                "inputs": Inputs.from_json(data["inputs"]),
+            }
+            return cls(folder, **data)
+        except (
+            KeyError,
+            TypeError,
+        ):  # another release of jitcu, with other fields, shares the cache
+            return None
 
     def write(self, partial: str = "") -> None:
         data = vars(self) | {"record": self.record.to_json(), "inputs": self.inputs.to_json()}

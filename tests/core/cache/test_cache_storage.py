@@ -4,10 +4,12 @@ import builtins
 import ctypes
 import errno
 import fcntl
+import json
 import os
 import shutil
 import stat
 import subprocess
+from hashlib import sha256
 
 import pytest
 from cache_support import leftovers, libraries, on_tmpfs, outcome, run_child, unprivileged, write
@@ -323,3 +325,14 @@ def test_no_room_for_the_manifest(cache, monkeypatch, number):
             cpu(returning(1))
     assert (libraries(cache), leftovers(cache)) == ([], [])
     assert outcome(cpu(returning(1))) == (1, "built")
+
+
+def test_an_entry_with_fields_of_another_release_is_rebuilt(cache):
+    assert run_child(returning(1)) == "1 built"
+    (manifest,) = cache.glob("cached_ops/ops/*/*/manifest")
+    header, _, body = manifest.read_bytes().partition(b"\n")
+    body = json.dumps(json.loads(body) | {"later": 1}).encode()
+    manifest.write_bytes(
+        b"%s %s\n%s" % (header.split()[0], sha256(body).hexdigest().encode(), body)
+    )
+    assert run_child(returning(1)) == "1 built"
