@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import inspect
+import sys
 import weakref
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,6 +13,7 @@ from jitcu._tuning import keys
 from jitcu._tuning.decision import Tuning
 
 _ATTRIBUTE = "_jitcu_tuned"
+_MAX_SLOTTED = 4096
 
 
 def takes_self(function: Any) -> bool:
@@ -22,20 +24,52 @@ def takes_self(function: Any) -> bool:
 
 
 class _Methods(dict[object, Any]):
-    """One object's tuned methods. It is kept in the object, and is left out of copies of it."""
+    """One object's tuned methods. It is kept in the object if it can be, and is left out of copies."""
 
     def __init__(self, instance: object) -> None:
-        self.owner = weakref.ref(instance)
+        self.owner: Callable[[], object]
+        try:
+            self.owner = weakref.ref(instance)
+        except TypeError:  # __slots__ without __weakref__
+            self.owner = functools.partial(_same, instance)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return tuple, ()
+
+    def is_abandoned(self) -> bool:
+        """Whether the object is gone, or is alive only for this table's sake."""
+        if isinstance(self.owner, weakref.ref):
+            return self.owner() is None
+        return sys.getrefcount(self.owner()) <= _ONLY_OURS
+
+
+def _same(instance: object) -> object:
+    return instance
+
+
+# Measured, since Python's releases count the references of a call differently.
+_ONLY_OURS = (lambda owner: sys.getrefcount(owner()))(functools.partial(_same, object()))
+_of_slotted: dict[int, _Methods] = {}  # by the id of an object that has no __dict__
 
 
 class BoundTuned:
     """A tuned method of one object. Like any bound method, it keeps that object alive."""
 
-    def __init__(self, unbound: Any, own: Any, instance: object, name: str) -> None:
-        self._unbound, self._own, self.__self__, self._name = unbound, own, instance, name
+    def __init__(self, unbound: Any, instance: object, name: str) -> None:
+        self._unbound, self.__self__, self._name = unbound, instance, name
+
+    @property
+    def _own(self) -> Any:
+        methods, tuned = _methods_of(self.__self__), self._unbound
+        if tuned not in methods:
+            function, owner = tuned.__wrapped__, methods.owner
+            methods[tuned] = type(tuned)(_builder(function, owner), _tuning(tuned._tuning, owner))
+            methods[tuned]._label = tuned._label
+        return methods[tuned]
+
+    def clear_cache(self) -> None:
+        self._unbound.clear_cache()
+        self._own.clear_cache()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._tuned_for(args, kwargs)(*args, **kwargs)
@@ -64,21 +98,20 @@ class BoundTuned:
         return self._own
 
 
-def bind(tuned: Any, instance: object, name: str) -> BoundTuned:
-    methods = getattr(instance, "__dict__", {}).get(_ATTRIBUTE)
-    if type(methods) is not _Methods or methods.owner() is not instance:  # as in a shallow copy
-        try:
-            methods = vars(instance)[_ATTRIBUTE] = _Methods(instance)
-        except TypeError:
-            raise TypeError(
-                f"{name}() is tuned, so its object must hold its candidates. Add '__dict__' and "
-                f"'__weakref__' to the __slots__ of {type(instance).__name__}."
-            ) from None
-    if tuned not in methods:
-        function, owner = tuned.__wrapped__, methods.owner
-        methods[tuned] = type(tuned)(_builder(function, owner), _tuning(tuned._tuning, owner))
-        methods[tuned]._label = tuned._label
-    return BoundTuned(tuned, methods[tuned], instance, name)
+def _methods_of(instance: object) -> _Methods:
+    attributes = getattr(instance, "__dict__", None)
+    table: dict[Any, Any] = attributes if isinstance(attributes, dict) else _of_slotted
+    key = id(instance) if table is _of_slotted else _ATTRIBUTE
+    methods = table.get(key)
+    if type(methods) is _Methods and methods.owner() is instance:  # unlike in a shallow copy
+        return methods
+    if table is _of_slotted:
+        # The oldest go too, since a candidate that refers to its object keeps that alive.
+        for age, (other, kept) in enumerate(reversed(table.copy().items()), 1):
+            if age >= _MAX_SLOTTED or kept.is_abandoned():
+                table.pop(other, None)
+    methods = table[key] = _Methods(instance)
+    return methods
 
 
 def _with_self(function: Any, owner: Callable[[], object]) -> Any:

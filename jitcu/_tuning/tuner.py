@@ -179,7 +179,7 @@ class Tuned(_native.Selector):
             return types.MethodType(self, instance)
         if instance is None or not self._is_method:
             return self
-        return methods.bind(self, instance, self._attribute)
+        return methods.BoundTuned(self, instance, self._attribute)
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         """Pickles by name, as a function is pickled, or else as the function and its settings."""

@@ -5,6 +5,7 @@ import gc
 import pickle
 import weakref
 
+import numpy as np
 import pytest
 from support import cpu, returning, run_python
 
@@ -71,6 +72,30 @@ def test_a_caller_may_still_pass_the_object_itself():
     adder = Adder()
     assert (adder.add(adder, 1), Adder.add(adder, 2), adder.add(3)) == (2, 3, 4)
     assert adder.add.best_config(adder, 1) == ONE[0]
+
+
+@pytest.mark.parametrize("slots", [(), ("__weakref__",), ("__dict__",)])
+def test_a_class_with_slots_has_tuned_methods(slots):
+    class Slotted:
+        __slots__ = ("factor", *slots)
+
+        def __init__(self, factor):
+            self.factor = np.array(factor)
+
+        @autotune(ONE, key=[], backend="cpu")
+        def scale(self, n, *, N):
+            built.append(factor := int(self.factor))
+            return lambda *args: factor * args[-1]
+
+    built, two, three = [], Slotted(2), Slotted(3)
+    assert [each.scale(5) for each in (two, three, two, three)] == [10, 15, 10, 15]
+    assert built == [2, 3]
+    assert two.scale(two, 4) == 8
+    alive = weakref.ref(three.factor)
+    del three
+    assert (Slotted(4).scale(5), two.scale(5)) == (20, 10)
+    gc.collect()
+    assert alive() is None
 
 
 def test_a_tuned_method_makes_no_cycle_with_its_object():
