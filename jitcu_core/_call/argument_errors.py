@@ -51,6 +51,10 @@ _HAS_TANGENT = (
     "torch.autograd.Function that defines jvp; torch_op alone gives no derivative."
 )
 WARNINGS = {
+    "number": (
+        "is a struct, and got the bytes of a number that may not be what its fields mean. Pass a "
+        "ctypes.Structure or a NumPy record, or value.tobytes() if you mean those bytes."
+    ),
     "overlap": (
         "counts as written, and some of its elements share memory, as after expand(). Pass "
         "tensor.contiguous(), or if it is only read, make the parameter const."
@@ -81,8 +85,8 @@ def explain(reason: str, refused: Refused) -> tuple[type[Exception], str]:
         return ValueError, _HAS_TANGENT
     if reason == "number":
         return TypeError, (
-            f"is a struct, and a {type(value).__name__} is a number. Pass a ctypes.Structure or a "
-            "NumPy record, or value.tobytes() if you mean its bytes."
+            f"is a struct of two floats, and a {type(value).__name__} is one number. Pass a "
+            "ctypes.Structure or a NumPy record, or value.tobytes() if you mean its bytes."
         )
     if reason in _VALUE_ERRORS:
         return ValueError, _VALUE_ERRORS[reason]

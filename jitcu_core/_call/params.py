@@ -158,11 +158,20 @@ def make_param(cxx: CxxType, elements: Mapping[str, ElementType]) -> Param:
         named = _named(cxx, elements) or ElementType(())
         own = [name for name in named.dtypes if DTYPES[DTYPE_CODES[name]].itemsize == cxx.size]
         kind = Kind.COMPLEX if {"complex64", "complex128"}.intersection(own) else Kind.STRUCT
-        return Param(kind, 0, 0, cxx.size, cxx.align, dtype_mask(*own), str(cxx))
+        dtypes = dtype_mask(*(own or _wrapped_dtypes(cxx)))
+        return Param(kind, 0, 0, cxx.size, cxx.align, dtypes, str(cxx))
     raise UnsupportedTypeError(
         f"{cxx}, which Python cannot pass; use an array, a number, a trivially copyable struct of "
         f"up to {_STRUCT_LIMIT >> 10} KiB, or a const reference to a SIMD vector"
     )
+
+
+def _wrapped_dtypes(cxx: CxxType) -> list[str]:
+    """The dtype of the one number that a struct is. Two floats are a complex number."""
+    count, category = divmod(cxx.rank, 256)
+    prefix = "complex" if count == 2 else _DTYPE_PREFIXES.get(category)
+    name = "bool" if category == Category.BOOL else f"{prefix}{8 * cxx.size}"
+    return [name] if name in DTYPE_CODES else []
 
 
 def _view_pointer(cxx: CxxType, elements: Mapping[str, ElementType]) -> Param:

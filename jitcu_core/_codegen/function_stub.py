@@ -169,7 +169,9 @@ def _stub(request: Request, unit: int, table: list[_Row], bound: list[Declaratio
     lines += [
         "#include <jitcu/detail/exception.h>",
         *(row.probe for row in table if row.probe),
+        "#include <jitcu/detail/hide_target.h>",
         f"JITCU_TABLE_({unit}, {guard}, jitcu_exception{rows})",
+        "#include <jitcu/detail/restore_target.h>",
         "#endif\n",
     ]
     return "\n".join(lines)

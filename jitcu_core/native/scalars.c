@@ -138,9 +138,13 @@ static NOINLINE int to_string(Frame* frame, const Param* param, PyObject* object
   return strlen(*out) == (size_t)length ? 0 : refuse(frame, "nul", object, NULL);
 }
 
+// g++ understates the alignment of a vector that is wider than the flags allow, though a function
+// with a wider target counts on it. So the size decides too.
 static void* take_aligned(Frame* frame, const Param* param) {
-  char* room = take(frame, param->size + param->align);
-  return room ? room + (-(uintptr_t)room & (param->align - 1)) : NULL;
+  const size_t of_size = param->size % 64 == 0 ? 64 : param->size % 32 == 0 ? 32 : 1;
+  const size_t align = param->align > of_size ? param->align : of_size;
+  char* room = take(frame, param->size + align);
+  return room ? room + (-(uintptr_t)room & (align - 1)) : NULL;
 }
 
 static bool derives_from(PyObject* object, const char* type_name) {
@@ -150,7 +154,7 @@ static bool derives_from(PyObject* object, const char* type_name) {
   return false;
 }
 
-// NumPy's numbers are buffers too, but their bytes are not what a struct's fields mean.
+// NumPy's numbers are buffers too, but their bytes may not be what a struct's fields mean.
 static bool is_numpy_number(PyObject* object) {
   if (!Py_TYPE(object)->tp_as_number || !Py_TYPE(object)->tp_as_number->nb_float) return false;
   if (!derives_from(object, "numpy.ndarray"))
@@ -158,24 +162,51 @@ static bool is_numpy_number(PyObject* object) {
   return !((NumpyArray*)object)->ndim && memchr("biufc", ((NumpyArray*)object)->dtype->kind, 5);
 }
 
-static NOINLINE int to_struct(Frame* frame, const Param* param, PyObject* object, void** out) {
+// Of a ctypes number, by its buffer's format. A ctypes pointer or character is no number.
+static int ctypes_dtype(const Py_buffer* buffer) {
+  const char code = buffer->format[0] ? buffer->format[strlen(buffer->format) - 1] : 'x';
+  const int dlpack_code = strchr("bhilq", code)   ? DTYPES[DTYPE_int8].dlpack_code
+                          : strchr("BHILQ", code) ? DTYPES[DTYPE_uint8].dlpack_code
+                          : strchr("fd", code)    ? DTYPES[DTYPE_float32].dlpack_code
+                                                  : -1;
+  for (int dtype = 0; dtype < DTYPE_COUNT; ++dtype)
+    if (DTYPES[dtype].dlpack_code == dlpack_code && DTYPES[dtype].itemsize == buffer->len) return dtype;
+  return NO_DTYPE;
+}
+
+// A number's bytes are right for a struct that is just such a number. In a pair of floats, a float
+// or a signed integer can only be a mistake. Anything else may be a bit pattern that the caller packed.
+static int check_number_for_struct(Frame* frame, const Param* param, PyObject* object) {
+  long dtype;
   if (is_numpy_number(object)) {
-    // A type such as an 8-bit float takes the scalars of its own dtype.
     PyObject* type = derives_from(object, "numpy.ndarray") ? (PyObject*)((NumpyArray*)object)->dtype->scalar_type
                                                            : (PyObject*)Py_TYPE(object);
     PyObject* code = PyObject_CallOneArg(frame->function->runtime->numpy_dtype, type);
     if (hold(frame, code) < 0) return -1;
-    const long dtype = PyLong_AsLong(code);
-    if (dtype < 0 || !(param->dtypes >> dtype & 1)) return refuse(frame, "number", object, NULL);
+    dtype = PyLong_AsLong(code);
+  } else if (derives_from(object, "_ctypes._SimpleCData")) {
+    Py_buffer buffer;
+    if (PyObject_GetBuffer(object, &buffer, PyBUF_FORMAT) < 0) return refuse(frame, "type", object, NULL);
+    dtype = ctypes_dtype(&buffer);
+    PyBuffer_Release(&buffer);
+    if (dtype < 0) return 0;
+  } else {
+    return 0;
   }
-  if (derives_from(object, "c_double") || derives_from(object, "c_float")) return refuse(frame, "number", object, NULL);
+  if (dtype >= 0 && param->dtypes >> dtype & 1) return 0;
+  const bool is_pair = param->dtypes & (1ull << DTYPE_complex64 | 1ull << DTYPE_complex128);
+  if (is_pair && dtype != DTYPE_uint64) return refuse(frame, "number", object, NULL);
+  return warn_once(frame, frame->index, "number");
+}
+
+static NOINLINE int to_struct(Frame* frame, const Param* param, PyObject* object, void** out) {
   if (!(*out = take_aligned(frame, param))) return -1;
   Py_buffer buffer;
   if (PyObject_GetBuffer(object, &buffer, PyBUF_SIMPLE) < 0) return refuse(frame, "type", object, NULL);
   const bool fits = buffer.len == (Py_ssize_t)param->size;
   if (fits) memcpy(*out, buffer.buf, param->size);
   PyBuffer_Release(&buffer);
-  return fits ? 0 : refuse(frame, "struct_size", object, NULL);
+  return fits ? check_number_for_struct(frame, param, object) : refuse(frame, "struct_size", object, NULL);
 }
 
 // It takes any number. Since a pair of reals may be such a type too, it also takes a struct's bytes.

@@ -34,6 +34,7 @@ enum jitcu_form {
 enum jitcu_state { JITCU_FOUND, JITCU_NO_STREAM, JITCU_UNRESOLVED };
 
 // A parameter or result. All but form_ and rank_ describe T in T, T&, T* and View<T, N>.
+// For a small struct by value or reference, rank_ has what jitcu_detail::numbers_in_ finds.
 typedef struct jitcu_type {
   const char* name_;  // a __PRETTY_FUNCTION__ that spells T
   unsigned size_, align_;

@@ -30,11 +30,3 @@
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 #pragma GCC diagnostic ignored "-Wredundant-decls"
 #endif
-
-#if defined(JITCU_DETAIL_ENTRY_H) && __GNUC__ >= 9 && !defined(__clang__) && !defined(__CUDACC__)
-namespace jitcu_detail {
-void jitcu_after_source();
-using jitcu_has_target = jitcu_flag<__builtin_has_attribute(jitcu_after_source, __target__)>;
-template <class jitcu_any> struct jitcu_retargeted<jitcu_any, void> : jitcu_has_target {};
-}  // namespace jitcu_detail
-#endif

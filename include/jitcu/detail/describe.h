@@ -67,13 +67,54 @@ template <> struct PlainChar_<false> {
   using same_ = unsigned char;
 };
 
+// Converts to numbers of one category and size, and to nothing else.
+template <bool> struct Only_if_ {};
+template <> struct Only_if_<true> {
+  using same_ = void;
+};
+template <int Category_, unsigned Size_> struct Number_ {
+  template <class Type_, class = typename Only_if_<int(Kind_<Type_>::category_) ==
+                                                   Category_&& unsigned(Kind_<Type_>::size_) == Size_>::same_>
+  operator Type_() const;
+};
+// These are no variadic templates, since nvcc fails to expand a pack between such braces.
+template <class Type_, class First_, class = decltype(Type_{First_()})> constexpr bool starts_with_(int) {
+  return true;
+}
+template <class, class> constexpr bool starts_with_(long) { return false; }
+template <class Type_, class Each_, class = decltype(Type_{Each_(), Each_()})> constexpr bool starts_with_two_(int) {
+  return true;
+}
+template <class, class> constexpr bool starts_with_two_(long) { return false; }
+
+// 256 * count + category, for a struct that is just one number or two floats. 0 if that is not certain.
+template <class Type_> constexpr int numbers_in_() {
+  constexpr unsigned size_ = Kind_<Type_>::size_;
+  if constexpr (int(Kind_<Type_>::category_) == JITCU_PLAIN && size_ <= 16) {
+    // A constructor could store anything, and so could a member that is made from any type.
+    if constexpr (__is_aggregate(Type_)) {
+      if constexpr (starts_with_<Type_, Number_<JITCU_VOID, 1>>(0)) return 0;
+      else if constexpr (starts_with_<Type_, Number_<JITCU_FLOAT, size_>>(0)) return 256 + JITCU_FLOAT;
+      else if constexpr (starts_with_<Type_, Number_<JITCU_SIGNED, size_>>(0)) return 256 + JITCU_SIGNED;
+      else if constexpr (starts_with_<Type_, Number_<JITCU_UNSIGNED, size_>>(0)) return 256 + JITCU_UNSIGNED;
+      else if constexpr (starts_with_<Type_, Number_<JITCU_BOOL, size_>>(0)) return 256 + JITCU_BOOL;
+      else if constexpr (starts_with_two_<Type_, Number_<JITCU_FLOAT, size_ / 2>>(0)) return 512 + JITCU_FLOAT;
+    }
+  }
+  return 0;
+}
+template <class Type_> struct Numbers_in_ {
+  enum : int { value_ = numbers_in_<Type_>() };
+};
+template <class Type_> struct Numbers_in_<const Type_> : Numbers_in_<Type_> {};
+
 template <class Type_, class Stored_, int Form_, int Rank_ = 0> struct Passed_ {
   using stored_ = Stored_;  // what args_[i] points at
   static constexpr jitcu_type type_() { return Element_<Type_>::as_(Form_, Rank_, Element_<Type_>::const_); }
 };
-template <class Type_> struct Param_ : Passed_<Type_, Type_, JITCU_BY_VALUE> {};
+template <class Type_> struct Param_ : Passed_<Type_, Type_, JITCU_BY_VALUE, Numbers_in_<Type_>::value_> {};
 template <class Type_> struct Param_<Type_*> : Passed_<Type_, Type_*, JITCU_BY_POINTER> {};
-template <class Type_> struct Param_<Type_&> : Passed_<Type_, Type_, JITCU_BY_REFERENCE> {};
+template <class Type_> struct Param_<Type_&> : Passed_<Type_, Type_, JITCU_BY_REFERENCE, Numbers_in_<Type_>::value_> {};
 template <class Type_> struct Param_<Type_&&> : Param_<Type_&> {};
 template <> struct Param_<char> : Passed_<PlainChar_<(char(-1) < 0)>::same_, char, JITCU_BY_VALUE> {};
 template <> struct Param_<const char&> : Passed_<const PlainChar_<(char(-1) < 0)>::same_, char, JITCU_BY_REFERENCE> {};

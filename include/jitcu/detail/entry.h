@@ -26,8 +26,8 @@ constexpr bool passable_(jitcu_type type_) {
   return type_.form_ != JITCU_BY_VALUE || (type_.category_ != JITCU_OBJECT && type_.category_ != JITCU_OPAQUE);
 }
 
-// A SIMD vector is passed in a register only if the function's target has one that wide. A pragma or
-// an attribute can widen the target, unseen by the caller, so a wider one than the flags allow is refused.
+// A SIMD vector, or a struct around one, is passed in a register only if the function's target has one
+// that wide. A pragma or an attribute can widen that target beyond the flags'.
 #if defined(__AVX512F__) || !defined(__x86_64__)
 enum : unsigned { widest_vector_ = ~0u };
 #elif defined(__AVX__)
@@ -35,23 +35,22 @@ enum : unsigned { widest_vector_ = 32 };
 #else
 enum : unsigned { widest_vector_ = 16 };
 #endif
-// after_source.h specialises this, to say whether the source left a target pragma on.
-template <bool Value_> struct jitcu_flag {
-  static constexpr bool value_ = Value_;
-};
-template <class, class = void> struct jitcu_retargeted : jitcu_flag<false> {};
-template <class Type_> constexpr bool is_vector_() {
-  // A struct around one vector is passed as that vector is.
-  const bool may_wrap_ = jitcu_retargeted<Type_>::value_ && sizeof(Type_) == __alignof__(Type_) && sizeof(Type_) <= 64;
-  return may_wrap_ || (!__is_class(Type_) && !__is_union(Type_));
+constexpr bool may_be_wide_(jitcu_type type_) {
+  return type_.form_ == JITCU_BY_VALUE && type_.size_ > widest_vector_ && (type_.size_ == 32 || type_.size_ == 64);
 }
+
+// g++ can give the caller the function's own target. Before release 23, clang goes by the flags alone.
+// With any other compiler, what is aligned as such a vector is refused.
+#if __GNUC__ >= 9 && !defined(__clang__)
+#define JITCU_COPIES_TARGET_
+#endif
 template <class Type_> struct Unless_wide_ {
   static constexpr jitcu_type type_() {
-    constexpr jitcu_type plain_ = Host_param_<Type_>::type_();
-    jitcu_type found_ = plain_;
-    if constexpr (plain_.form_ == JITCU_BY_VALUE && plain_.size_ > widest_vector_) {
-      if (is_vector_<Type_>()) found_.category_ = JITCU_OBJECT;
-    }
+    jitcu_type found_ = Host_param_<Type_>::type_();
+#if !defined(JITCU_COPIES_TARGET_) && !(defined(__clang__) && __clang_major__ < 23)
+    if (may_be_wide_(found_) && (found_.align_ == found_.size_ || !(__is_class(Type_) || __is_union(Type_))))
+      found_.category_ = JITCU_OBJECT;
+#endif
     return found_;
   }
 };
@@ -68,21 +67,47 @@ struct Entry_<Indices_<Index_...>, Result_, Stream_, Args_...> {
   static constexpr int state_ = JITCU_FOUND, arity_ = sizeof...(Args_);
   static constexpr jitcu_type types_[] = {Param_<Result_>::type_(), Unless_wide_<Args_>::type_()...};
 
-  static void thunk_([[maybe_unused]] jitcu_address address_, [[maybe_unused]] jitcu_call* call_) {
-    constexpr jitcu_type returned_ = Param_<Result_>::type_();
-    if constexpr (returned_.form_ == JITCU_BY_VALUE && passable_(returned_) &&
-                  returned_.size_ <= sizeof call_->result_ && (passable_(Unless_wide_<Args_>::type_()) && ...)) {
+  static constexpr jitcu_type returned_ = Param_<Result_>::type_();
+  static constexpr bool is_callable_ = returned_.form_ == JITCU_BY_VALUE && passable_(returned_) &&
+                                       returned_.size_ <= sizeof(jitcu_call::result_) &&
+                                       (passable_(Unless_wide_<Args_>::type_()) && ...);
+
 #define JITCU_INVOKE_                                         \
   reinterpret_cast<Result_ (*)(Stream_, Args_...)>(address_)( \
       static_cast<Stream_>(call_->stream_),                   \
       static_cast<Args_>(*static_cast<typename Param_<Args_>::stored_*>(call_->args_[Index_]))...)
-      if constexpr (returned_.size_ == 0) {
-        JITCU_INVOKE_;
-      } else {
-        const Result_ result_ = JITCU_INVOKE_;
-        __builtin_memcpy(&call_->result_, __builtin_addressof(result_), sizeof result_);
-      }
+#define JITCU_KEEP_RESULT_(...)                                                      \
+  if constexpr (!is_callable_) {                                                     \
+  } else if constexpr (returned_.size_ == 0) {                                       \
+    __VA_ARGS__;                                                                     \
+  } else {                                                                           \
+    const Result_ result_ = __VA_ARGS__;                                             \
+    __builtin_memcpy(&call_->result_, __builtin_addressof(result_), sizeof result_); \
+  }
+
+  static void thunk_([[maybe_unused]] jitcu_address address_, [[maybe_unused]] jitcu_call* call_) {
+    JITCU_KEEP_RESULT_(JITCU_INVOKE_)
+  }
+
+#ifdef JITCU_COPIES_TARGET_
+  // invoke_ returns what the function does, since it also gets attributes such as `pure`.
+  template <auto Function_> struct Retargeted_ {
+    __attribute__((__copy__(Function_), __noipa__)) static Result_ invoke_(jitcu_address address_, jitcu_call* call_) {
+      return JITCU_INVOKE_;
     }
+    static void thunk_([[maybe_unused]] jitcu_address address_, [[maybe_unused]] jitcu_call* call_) {
+      JITCU_KEEP_RESULT_(invoke_(address_, call_))
+    }
+  };
+#endif
+
+  template <auto Function_> static constexpr jitcu_thunk thunk_for_() {
+#ifdef JITCU_COPIES_TARGET_
+    if constexpr (is_callable_ && (may_be_wide_(Host_param_<Args_>::type_()) || ...))
+      return &Retargeted_<Function_>::thunk_;
+    else
+#endif
+      return &thunk_;
   }
 };
 
@@ -93,6 +118,7 @@ Entry_<typename Count_up_<sizeof...(Args_)>::indices_, Result_, Stream_, Args_..
 // What a probe finds is a type, whose members make one jitcu_function.
 template <auto Address_> struct jitcu_found : decltype(jitcu_detail::entry_of_(Address_)) {
   static constexpr auto address_ = Address_;
+  static constexpr jitcu_thunk thunk_ = decltype(jitcu_detail::entry_of_(Address_))::template thunk_for_<Address_>();
 };
 template <int State_> struct Missing_ {
   static constexpr int state_ = State_, arity_ = 0;
@@ -161,8 +187,14 @@ template <class Table_, class = void> struct Reporter_ {
   static void fail_(jitcu_thunk, jitcu_call* call_, const char* text_) { call_->fail_(call_, "%s", text_); }
 };
 
+template <jitcu_thunk> struct Constant_ {};
+
 // Exception_ is std::exception, whose header must not come before the source.
 template <class Guard_, class Exception_, class... Probed_> struct Table_ {
+#ifdef JITCU_COPIES_TARGET_
+  // Declares each invoke_ now, while the unit has set the source's target pragmas aside.
+  static_assert(((void(Constant_<Probed_::thunk_>()), true) && ...));
+#endif
   static inline const jitcu_function functions_[sizeof...(Probed_)] = {
       {Probed_::state_, Probed_::arity_, Probed_::types_, Probed_::thunk_,
        reinterpret_cast<jitcu_address>(Probed_::address_)}...};

@@ -26,7 +26,13 @@ SOURCE = (
 #include <complex>
 struct Pair { float a, b; };
 struct Hit { float time; int cell; short layer; };
+struct Metres { double value; };
+struct Key { struct { int id[1]; } inner; };
+class Secret { float value; public: Secret(float x) : value(x) {} float get() const { return value; } };
 extern "C" {
+double metres(Stream, Metres m) { return m.value; }
+int key(Stream, const Key& k) { return k.inner.id[0]; }
+float secret(Stream, Secret s) { return s.get(); }
 void narrow(Stream, std::complex<float>* out, std::complex<float> z) { *out = z; }
 void wide(Stream, std::complex<double>* out, const std::complex<double>& z) { *out = z; }
 void plain_c(Stream, std::complex<float>* out, __complex__ float z) { *out = z; }
@@ -92,7 +98,7 @@ def test_a_complex_also_takes_bytes_and_refuses_the_rest(lib):
     assert out[0] == 5
     lib.narrow(out, np.array([6.0]))
     assert out[0] == 6
-    with pytest.raises(TypeError, match="c_double is a number"):
+    with pytest.raises(TypeError, match="c_double is one number"):
         lib.second(ctypes.c_double(2))
     for bad in ("1", None, torch.tensor(1.0)):
         with pytest.raises(TypeError, match=r"argument 2 .* must be a number"):
@@ -101,13 +107,34 @@ def test_a_complex_also_takes_bytes_and_refuses_the_rest(lib):
         lib.narrow(out, 1e300j)
 
 
-@pytest.mark.parametrize(
-    "number", [np.float64(2), np.int64(3), np.complex64(1j), np.array(2.0)], ids=repr
-)
-def test_a_number_is_never_a_structs_bytes(lib, number):
-    with pytest.raises(TypeError, match=r"is a struct, and a \w+ is a number.*tobytes"):
+@pytest.mark.parametrize("number", [np.float64(2), np.int64(3), np.array(2.0)], ids=repr)
+def test_one_number_is_not_taken_for_two_floats(lib, number):
+    with pytest.raises(TypeError, match=r"two floats, and a \w+ is one number.*tobytes"):
         lib.second(number)
     assert lib.second(number.tobytes()) == np.frombuffer(number.tobytes(), "f4")[1]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_struct_that_is_one_number_takes_a_number_of_that_type(lib):
+    for number in np.float64(2.5), np.array(2.5), ctypes.c_double(2.5):
+        assert lib.metres(number) == 2.5
+    assert lib.key(np.int32(-7)) == lib.key(ctypes.c_int32(-7)) == -7
+    assert lib.second(np.complex64(1 + 2j)) == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "number", "result"),
+    [
+        ("second", np.float32([1, 2]).view("u8")[0], 2),
+        ("secret", np.float32(1.5), 1.5),
+        ("key", ctypes.c_float(0), 0),
+        ("metres", np.int64(0), 0),
+    ],
+)
+def test_a_number_that_may_be_a_structs_bits_gives_one_warning(lib, name, number, result):
+    with pytest.warns(jitcu.UsageWarning, match=rf"{name}\(\): argument 1 .*tobytes") as caught:
+        assert [lib[name](number) for _ in "12"] == [result] * 2
+    assert len(caught) == 1
 
 
 def test_a_record_array_fits_a_struct_of_its_size(lib):

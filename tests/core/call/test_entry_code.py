@@ -152,23 +152,33 @@ def test_a_source_may_declare_the_tensor_type_itself():
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="AVX is x86's")
-def test_a_vector_whose_register_depends_on_a_pragma_is_refused():
+@pytest.mark.parametrize(
+    "compiler", ["g++", "clang++", pytest.param("nvcc", marks=pytest.mark.nvcc)]
+)
+def test_a_wide_vector_arrives_whatever_the_functions_target(compiler, monkeypatch):
     source = """
-        #pragma GCC target("avx")
-        typedef float Four __attribute__((vector_size(16)));
         typedef float Eight __attribute__((vector_size(32)));
-        extern "C" float narrow(void*, Four v) { return v[3]; }
-        extern "C" float wide(void*, Eight v) { return v[7]; }
         struct Wrapped { Eight v; };
-        extern "C" float wrapped(void*, Wrapped w) { return w.v[7]; }
-        extern "C" float referred(void*, const Eight& v) { return v[7]; }
+        struct alignas(32) Floats { float v[8]; };
+        #define AVX __attribute__((target("avx")))
+        extern "C" float plain(void*, Eight v, float x) { return v[7] + x; }
+        extern "C" AVX float vector(void*, Eight v, float x) { return v[7] + x; }
+        extern "C" AVX __attribute__((pure)) float wrapped(void*, Wrapped w, float x) { return w.v[7] + x; }
+        extern "C" AVX float floats(void*, Floats w, float x) { return w.v[7] + x; }
+        extern "C" AVX __attribute__((noreturn)) void fail(void*, Eight v) { throw v[7] == 7 ? "seven" : "?"; }
+        #pragma GCC target("avx")
+        extern "C" float after_pragma(void*, Eight v, float x) { return v[7] + x; }
+        extern "C" float referred(void*, const Eight& v, float x) { return v[7] + x; }
     """
-    lib, values = cpu(source, extra_cflags=["-w"]), np.arange(8, dtype="f4")
-    assert (lib.narrow(values[:4]), lib.referred(values)) == (3, 7)
-    assert "wrapped" not in lib
-    aligned = (
-        'struct alignas(32) A { float v[8]; }; extern "C" float f(void*, A a) { return a.v[7]; }'
-    )
-    assert cpu(aligned).f(values) == 7
-    with pytest.raises(AttributeError, match="const reference to a SIMD vector"):
-        lib.wide(values)
+    if compiler == "nvcc":
+        # nvcc needs a pragma to be taken back.
+        source = source.replace("#pragma", "#pragma GCC push_options\n#pragma")
+        lib = cuda(source + "#pragma GCC pop_options\n", extra_cflags=["-Wno-psabi"])
+    else:
+        monkeypatch.setenv("CXX", need(compiler))
+        lib = cpu(source, extra_cflags=["-Wno-psabi"])
+    values = np.arange(8, dtype="f4")
+    names = ["plain", "vector", "wrapped", "floats", "after_pragma", "referred"]
+    assert {name: lib[name](values, 100) for name in names} == dict.fromkeys(names, 107)
+    with pytest.raises(jitcu.KernelError, match="seven"):
+        lib.fail(values)

@@ -9,6 +9,8 @@ from kernels import kernels, nvrtc  # noqa: F401
 from support import OPS, cuda, returning, run_python
 
 import jitcu
+from jitcu_core._call.params import CxxType, make_param
+from jitcu_core._interface.dtypes import dtype_mask
 from jitcu_cuda.kernels import kernel_file
 
 pytestmark = pytest.mark.usefixtures("nvrtc")
@@ -32,6 +34,19 @@ def test_parameters_are_described(toolchain):
     assert [[(name, size) for name, size, *_ in each] for each in types] == [
         [],
         [("Type_ = __half]", 2), ("Type_ = unsigned char]", 1), ("Type_ = double]", 8)],
+    ]
+
+
+@pytest.mark.parametrize("toolchain", ["nvrtc", NVCC])
+def test_a_struct_that_is_only_numbers_is_known_as_such(toolchain):
+    source = "#include <cuda_fp16.h>\nstruct Id { int n; }; struct Mixed { float x; int n; };\n"
+    source += "__global__ void k(Id, float2, Mixed, __half_raw) {}"
+    (types,) = kernel_file.read(jitcu.build_info(kernels(source, toolchain=toolchain)).path).types
+    assert [make_param(CxxType(name.encode(), *facts), {}).dtypes for name, *facts in types] == [
+        dtype_mask("int32"),
+        dtype_mask("complex64"),
+        0,
+        dtype_mask("uint16"),
     ]
 
 
