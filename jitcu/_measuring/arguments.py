@@ -6,7 +6,6 @@ They are reset in place, which preserves aliases, alignment and any address that
 import contextlib
 import dataclasses
 import functools
-import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -21,6 +20,8 @@ from jitcu._measuring.closeness import (
     tensors_in,
 )
 from jitcu._measuring.devices import Place, find_place
+from jitcu._measuring.integer_outputs import lowered, may_write, overlap, surely_writes
+from jitcu._measuring.reached_arrays import arrays_reached_by
 from jitcu._measuring.stopwatch import Work
 from jitcu_core._interface import dtype_name
 
@@ -169,68 +170,43 @@ class Arguments:
         spoilers: list[Work] = [array.poison for array in outputs]
         pairs = zip(self._arrays, memories, strict=True)
         unchanged = [array for array, memory in pairs if torch.equal(array.saved, memory)]
-        # Zeroed integers beside another output may be locks, which a kernel would wait on.
-        has_output = len(unchanged) < len(memories)
-        integers = [
-            a
-            for a in unchanged
-            if not a.dtype.is_floating_point and (a.saved.any() or not has_output)
-        ]
         others = [
             a for a in unchanged if a.dtype.is_floating_point and not any(a is o for o in outputs)
         ]
+
+        def spoiler(array: _SavedArray, other: Any) -> Work | None:
+            spoil = self._partial_spoiler(array, reference, other)
+            return spoil if spoil and ignores(spoil) else None
+
         # A jitcu function counts every array that is not const as written, and an invented integer
-        # in an input could crash it. So only the one possible output is taken for one.
-        written = [array for array in integers if self._writes(reference, array.source)]
-        if len(written) == 1 and not (has_output or outputs or is_new):
-            others += written
-        for array in others:
-            spoil = self._partial_spoiler(array, reference)
-            if spoil and ignores(spoil):
-                spoilers.append(spoil)
+        # in an input could crash it. So such an array must first show that it is an output.
+        integers = [a for a in unchanged if not a.dtype.is_floating_point and a.memory.numel()]
+        doubted = [array for array in integers if may_write(self.run, reference, array.source)]
+        is_sole = len(doubted) == 1 and len(unchanged) == len(memories) and not (outputs or is_new)
+        for array in doubted:
+            gentle = lowered(array.saved)
+            is_output = is_sole or (gentle is not None and spoiler(array, gentle))
+            if is_output or surely_writes(self.run, reference, array.source):
+                others.append(array)
+        spoilers += filter(None, (spoiler(array, _wrong_values(array)) for array in others))
         return expected._replace(
             spoilers=spoilers,
             held=self._held_outputs(reference, returned) if is_new else [],
             only_returns=only_returns and not spoilers,
         )
 
-    def _partial_spoiler(self, array: _SavedArray, reference: Work) -> Work | None:
-        """Finds the elements that the reference writes, in an array that is right already."""
-        if array.dtype.is_floating_point:
-            other = _nudged(array.saved)
-        else:
-            other = torch.zeros_like(array.saved)  # 0 and 1 are the safest of indexes
-            other[..., 0] = ~array.saved.bool().any(-1)
+    def _partial_spoiler(self, array: _SavedArray, reference: Work, other: Any) -> Work | None:
+        """Gives `other` to the elements that the reference writes, in an array that is right already."""
         try:
             self.run(reference, [functools.partial(array.memory.copy_, other)])
         except Exception:
             return None
-        written = (array.memory == array.saved).all(-1, keepdim=True)
+        written = ((array.memory == array.saved).all(-1) & (other != array.saved).any(-1))[
+            ..., None
+        ]
         if not written.any():
             return None
         return functools.partial(array.memory.copy_, torch.where(written, other, array.saved))
-
-    def _writes(self, reference: Work, array: Any) -> bool:
-        """Tells whether the reference writes an array, without changing what it may read there."""
-        if isinstance(array, torch.Tensor) and not array.is_inference():
-            version = array._version
-            self.run(reference)
-            return bool(array._version != version)
-        if isinstance(array, numpy.ndarray):
-            try:
-                array.flags.writeable = True
-            except ValueError:  # its memory is another library's, so the flag could not be restored
-                return False
-            array.flags.writeable = False
-            try:
-                with warnings.catch_warnings():  # torch warns of read-only arrays
-                    warnings.simplefilter("ignore")
-                    self.run(reference)
-            except Exception:
-                return True
-            finally:
-                array.flags.writeable = True
-        return False
 
     def _held_outputs(self, reference: Work, returned: object) -> list[_SavedArray]:
         """Finds the float buffers that the reference overwrites and returns at every call."""
@@ -303,7 +279,8 @@ class Arguments:
         if not doubts:
             return ""
         # Where the true result is near zero, the reference's own rounding error gives no scale.
-        floats = [array for array in self._arrays if array.dtype.is_floating_point]
+        inputs = [*self._arrays, *self._hidden_inputs(expected.reference)]
+        floats = [array for array in inputs if array.dtype.is_floating_point]
         wide = [array for array in floats if array.dtype.itemsize >= 4]
         for arrays, pattern in ((wide, 0), (wide, 1), (wide, 2), (floats, 3), (floats, 4)):
             nudged = self._results_of_nudged_inputs(expected.reference, arrays, pattern)
@@ -315,7 +292,22 @@ class Arguments:
             ]
             if not doubts:
                 return ""
-        return f"{doubts[0][0]} differs from the reference's. {doubts[0][-1]}"
+        return (
+            f"{doubts[0][0]} differs from the reference's. {doubts[0][-1]} If those are only the "
+            "rounding error of a sum that cancels, pass the sum's inputs as arguments."
+        )
+
+    def _hidden_inputs(self, reference: Work) -> list[_SavedArray]:
+        """Saves the arrays that the reference has at hand, as in its closure, and is not passed."""
+        saved = []
+        for array in arrays_reached_by(
+            reference, lambda value: [a for _, a in arrays_in(value, "")]
+        ):
+            is_writable = not isinstance(array, numpy.ndarray) or array.flags.writeable
+            if is_writable and not any(array is given for _, given in self._given):
+                with contextlib.suppress(TypeError, MemoryError, RuntimeError):
+                    saved.append(_save("", array))
+        return [a for a in saved if not any(overlap(a.memory, b.memory) for b in self._arrays)]
 
     def _results_of_nudged_inputs(
         self, reference: Work, arrays: list[_SavedArray], pattern: int
@@ -330,6 +322,8 @@ class Arguments:
         except Exception:
             return {}
         finally:
+            for array in arrays:
+                array.reset()
             for array, memory in zip(self._arrays, kept, strict=True):
                 array.memory.copy_(memory)
 
@@ -366,6 +360,14 @@ class Arguments:
 def _nudged(bits: Any) -> Any:
     """Returns each float's neighbour toward zero, and for a zero the smallest float above it."""
     return (bits - 1).masked_fill_(bits << 1 == 0, 1)
+
+
+def _wrong_values(array: _SavedArray) -> Any:
+    if array.dtype.is_floating_point:
+        return _nudged(array.saved)
+    other = torch.zeros_like(array.saved)  # 0 and 1 are the safest of indexes
+    other[..., 0] = ~array.saved.bool().any(-1)
+    return other
 
 
 def _differ(got: Any, wanted: Any) -> bool:

@@ -1,5 +1,6 @@
 """jitcu.benchmark. Times are checked on a simulated device, whose clock is exact."""
 
+import functools
 import re
 import sys
 
@@ -393,3 +394,59 @@ def test_another_order_of_a_sum_that_cancels_passes(seed):
     x = torch.rand(64, generator=torch.Generator().manual_seed(seed))
     ways = {"forward": torch.sum, "by rows": lambda x: x.view(8, 8).sum(1).flip(0).sum()}
     assert len(compare(ways, (x - x.mean(),), reference="forward", quiet=True, seconds=0.001)) == 2
+
+
+@pytest.mark.parametrize("holder", ["closure", "method", "partial"])
+def test_a_sum_that_cancels_may_have_its_inputs_in_a_closure(holder):
+    for seed in range(6):
+        x = torch.rand(64, generator=torch.Generator().manual_seed(seed))
+        x -= x.mean()
+        before = x.clone()
+        forward = {
+            "closure": lambda: x.sum(),  # noqa: B023
+            "method": x.sum,
+            "partial": functools.partial(torch.sum, x),
+        }[holder]
+        by_rows = functools.partial(lambda x: x.view(8, 8).sum(1).flip(0).sum(), x)
+        assert len(compare({"by rows": by_rows}, reference=forward, **QUICK)) == 1
+        assert torch.equal(x, before)
+    small = torch.full((4,), 1e-8)
+    with pytest.raises(AssertionError, match=r"all zeros.*pass the sum's inputs as arguments"):
+        compare({"zero": lambda: torch.zeros(())}, reference=lambda: small.sum(), **QUICK)
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, torch.from_numpy])
+@pytest.mark.parametrize("index", [[2, 0, 1], [5, 5, 5], [1, 1, 1], [0, 0, 0]])
+def test_an_integer_output_beside_another_must_be_written(wrap, index):
+    def both(values, where, x, given):
+        seen.append(given.tolist())
+        values[:], where[:] = x, given
+
+    def only_values(values, where, x, given):
+        values[:] = x
+
+    seen, args = [], [wrap(np.array(each)) for each in (np.zeros(3), index, np.ones(3), index)]
+    compare({"both": both}, args, reference=both, **QUICK)
+    with pytest.raises(AssertionError, match=r"lazy: args\[1\]"):
+        compare({"lazy": only_values}, args, reference=both, **QUICK)
+    assert all(each == index for each in seen)
+
+
+def test_a_kernels_integer_output_is_told_from_inputs_that_are_not_const():
+    source = (
+        OPS
+        + """
+    extern "C" void both(Stream, float* out, int* rest, int* offsets, int* divisors, int* lock) {
+      for (int i = 0; i < 3; ++i) {
+        if (offsets[i] > offsets[i + 1] || divisors[i] < 2 || *lock) __builtin_trap();
+        out[i] = i, rest[i] = (offsets[i + 1] - offsets[i]) % divisors[i];
+      }
+    }
+    extern "C" void lazy(Stream, float* out, int*, int*, int*, int*) { for (int i = 0; i < 3; ++i) out[i] = i; }"""
+    )
+    lib = cpu(source)
+    integers = ([1, 0, 3], [0, 4, 6, 9], [3, 2, 5], [0])
+    args = (torch.zeros(3), *(torch.tensor(each, dtype=torch.int32) for each in integers))
+    compare({"both": lib.both}, args, reference=lib.both, **QUICK)
+    with pytest.raises(AssertionError, match=r"lazy: args\[1\]"):
+        compare({"lazy": lib.lazy}, args, reference=lib.both, **QUICK)
