@@ -10,7 +10,7 @@ from typing import Any
 
 from jitcu import __version__
 from jitcu._backends import find_compiler, guarded
-from jitcu_core import ExternalLib, Status, Toolchain
+from jitcu_core import BackendUnavailableError, Binary, ExternalLib, Status, Toolchain
 from jitcu_core._cache import cache_root, writable_root
 from jitcu_core._call import wait_for_shim
 from jitcu_core._interface import find_library, get_registry
@@ -49,7 +49,15 @@ def _each(parts: dict[str, Any], check: Callable[[Any], Status]) -> dict[str, St
 
 def _toolchain(toolchain: Toolchain) -> Status:
     compiler, where = find_compiler(toolchain)
-    return Status(True, f"{where}, for {toolchain.backend}\n{toolchain.probe(compiler).version}")
+    version = toolchain.probe(compiler).version
+    found = f"{where}, for {toolchain.backend}\n{version}"
+    try:  # a compiler may work, and make code that this machine's driver refuses
+        get_registry().backend(toolchain.backend).prepare_load(
+            Binary("any build", (), version, (), (), False)
+        )
+    except BackendUnavailableError as error:
+        return Status(False, f"{found}\n{error}")
+    return Status(True, found)
 
 
 def _library(library: ExternalLib) -> Status:

@@ -12,6 +12,8 @@ from support import ARCHES, cached, cpu, returning
 
 import jitcu
 from jitcu._cli import main
+from jitcu_cuda.device import driver
+from jitcu_cuda.nvcc.find import find_nvcc
 
 
 @pytest.fixture
@@ -60,6 +62,17 @@ def test_doctor_says_what_works_and_why_not(run, monkeypatch, cache):
     assert "no  nvcc             CUDA_HOME is set, and /nowhere/bin/nvcc is not" in run("doctor")
     assert jitcu.backends()["cpu"].can_build
     assert "/nowhere/bin/nvcc" in jitcu.backends()["cuda"].can_build.reason
+
+
+@pytest.mark.nvcc
+@pytest.mark.parametrize(("release", "is_ok"), [((11, 8), False), ((99, 0), True)])
+def test_doctor_holds_nvcc_against_the_driver(run, monkeypatch, release, is_ok):
+    monkeypatch.setenv("CUDACXX", find_nvcc().command[0])  # so the search cannot pass over it
+    monkeypatch.setattr(driver, "version", lambda: release)
+    monkeypatch.setattr(driver, "devices", lambda: driver.Devices((90,), ("H100",)))
+    nvcc = json.loads(run("doctor", "--json"))["toolchains"]["nvcc"]
+    assert nvcc["ok"] == is_ok and "nvcc release" in nvcc["reason"]
+    assert ("the driver supports 11.8. Upgrade the driver" in nvcc["reason"]) != is_ok
 
 
 def test_build_warms_the_cache_and_writes_a_bundle(run):
