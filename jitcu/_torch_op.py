@@ -1,23 +1,19 @@
 """Registers a loaded function as a torch custom op, which torch.compile keeps in its graph."""
 
 import hashlib
-import inspect
 import itertools
 import re
-import sys
 import threading
-import warnings
-from collections.abc import Callable, Iterator, Sequence
-from types import FrameType
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch.autograd import forward_ad
 
+from jitcu._torch_pitfalls import AUTOCAST_IS_HIDDEN, Pitfalls, is_called_by_library, tensors_in
 from jitcu._torch_tracing import NAMESPACE, call_flattened, keep_copies, library, specialize_floats
 from jitcu_core._call import ARRAY_KINDS, Kind, Param, Signature, hide_from_tracing
 from jitcu_core._native import NULLABLE, ON_HOST, WRITTEN, Function, op_kernel
-from jitcu_core.errors import UsageWarning
 
 _SCALAR_TYPES: dict[int, str] = {
     Kind.SIGNED: "SymInt",  # so that a size may vary without a recompile
@@ -28,9 +24,6 @@ _SCALAR_TYPES: dict[int, str] = {
     Kind.BOOL: "bool",
     Kind.STRING: "str",
 }
-
-# register_autocast adds a Python kernel to the op, but in early releases only the stack shows it.
-_AUTOCAST_IS_HIDDEN = hasattr(torch.library, "register_autocast") and torch.__version__ < "2.10"
 
 _ops: dict[Function, Any] = {}
 _lock = threading.Lock()
@@ -66,7 +59,7 @@ def _register(function: Function) -> Any:
 
     writes_list = any(p.kind == Kind.LIST and p.traits & WRITTEN for p in signature.params)
     must_flatten = writes_list and torch.__version__ < "2.5"
-    pitfalls = _Pitfalls(op, signature)
+    pitfalls = Pitfalls(op, signature)
     is_strict, py_kernels = function._strict, op.py_kernels
     is_grad_enabled = torch.is_grad_enabled
     any_requires_grad = getattr(torch._C, "_any_requires_grad", _any_requires_grad)
@@ -77,7 +70,7 @@ def _register(function: Function) -> Any:
         function(*args)
         if (any_requires_grad(*args) or forward_ad._current_level >= 0) and is_grad_enabled():
             pitfalls.check_gradients(args)
-        if len(py_kernels) > own_py_kernels or (_AUTOCAST_IS_HIDDEN and _is_called_by_library()):
+        if len(py_kernels) > own_py_kernels or (AUTOCAST_IS_HIDDEN and is_called_by_library()):
             pitfalls.check_autocast(args)
 
     def traced(*args: Any) -> None:
@@ -105,7 +98,7 @@ def _register(function: Function) -> Any:
     # The function serves every device, and sees conj and neg views, because its refusals are
     # clearer than torch's. A strict one needs no Python frame unless there may be cause to warn.
     kernel = op_kernel(
-        function if is_strict and not _AUTOCAST_IS_HIDDEN else eager,
+        function if is_strict and not AUTOCAST_IS_HIDDEN else eager,
         eager,
         torch.Tensor,
         py_kernels,
@@ -116,90 +109,6 @@ def _register(function: Function) -> Any:
     op.__reduce_ex__ = lambda protocol: (torch_op, (function,))
     hide_from_tracing(eager)
     return op
-
-
-class _Pitfalls:
-    """Warns, once for each argument, of what torch gets wrong about an op without saying so."""
-
-    def __init__(self, op: Any, signature: Signature) -> None:
-        self._op, self._signature = op, signature
-        self._warned: set[tuple[str, int]] = set()
-
-    def check_gradients(self, args: Sequence[Any]) -> None:
-        tensors = list(_tensors(args))
-        outputs = [t for i, _, t in tensors if self._signature.params[i].traits & WRITTEN]
-        if not any(t.is_floating_point() or t.is_complex() for t in outputs):
-            return  # integers, such as the indexes of a sort, carry no gradient
-        for index, _, tensor in tensors:
-            if ("gradient", index) in self._warned:
-                continue
-            is_tracked = tensor.requires_grad or forward_ad.unpack_dual(tensor).tangent is not None
-            if is_tracked and not self._has_derivative():
-                self._warn(
-                    "gradient",
-                    index,
-                    "requires grad or has a tangent, and the op has no derivative, so that gradient "
-                    "is lost. Call the op in a torch.autograd.Function, or detach the tensor.",
-                )
-
-    def check_autocast(self, args: Sequence[Any]) -> None:
-        """Compares the arguments with those that the kernel of register_autocast was given."""
-        for frame in _callers():
-            is_cast = frame.f_globals is vars(torch.library) and "cast_inputs" in frame.f_locals
-            if is_cast and frame.f_locals.get("_op") is self._op:
-                given = _tensors(frame.f_locals.get("args", ()))
-                for (index, _, cast), (_, _, tensor) in zip(_tensors(args), given, strict=False):
-                    if (
-                        self._signature.params[index].traits & WRITTEN
-                        and cast.dtype != tensor.dtype
-                    ):
-                        self._warn(
-                            "autocast",
-                            index,
-                            f"stays unwritten, because autocast gave the op a copy in {cast.dtype}. "
-                            "Allocate it in that dtype.",
-                        )
-                return
-
-    def _has_derivative(self) -> bool:
-        if torch._C._dispatch_has_kernel_for_dispatch_key(self._op.name(), "Autograd"):
-            return True
-        # Grad mode may be on in an autograd.Function: in a backward pass with create_graph, and
-        # while the Dynamo of torch 2.4 traces its forward.
-        return any(
-            frame.f_code.co_filename == torch.autograd.function.__file__
-            or type(frame.f_locals.get("self")).__name__ == "AutogradFunctionApplyVariable"
-            for frame in _callers()
-        )
-
-    def _warn(self, kind: str, index: int, problem: str) -> None:
-        if (kind, index) in self._warned:
-            return
-        self._warned.add((kind, index))
-        ours = (__name__, "torch")
-        modules = (frame.f_globals.get("__name__", "") for frame in _callers())
-        inner = itertools.takewhile(lambda m: m in ours or m.startswith("torch."), modules)
-        name = self._signature.names[index]
-        argument = f"argument {index + 1} ({name})" if name else f"argument {index + 1}"
-        message = f"{self._signature.name}(): {argument} {problem}"
-        warnings.warn(message, UsageWarning, stacklevel=len(list(inner)) + 1)
-
-
-def _is_called_by_library() -> bool:
-    """Whether torch.library's own code called the op whose kernel is asking."""
-    try:
-        return sys._getframe(3).f_globals is vars(torch.library)
-    except ValueError:
-        return False
-
-
-def _callers() -> list[FrameType]:
-    """Returns the frames of the stack, from the caller's outwards."""
-    frames, frame = [], inspect.currentframe()
-    while frame and frame.f_back:
-        frame = frame.f_back
-        frames.append(frame)
-    return frames
 
 
 def _schema(signature: Signature) -> str:
@@ -263,23 +172,14 @@ def _tags(signature: Signature) -> list[Any]:
     return tags
 
 
-def _tensors(args: Sequence[Any]) -> Iterator[tuple[int, int, Any]]:
-    """Yields (the argument's index, the index within a list or -1, the tensor) for each tensor."""
-    for index, value in enumerate(args):
-        if isinstance(value, list | tuple):
-            yield from ((index, item, tensor) for item, tensor in enumerate(value))
-        elif isinstance(value, torch.Tensor):
-            yield index, -1, value
-
-
 def _any_requires_grad(*args: Any) -> bool:
     """Stands in for torch's quicker function of this name, which torch 2.4 lacks."""
-    return any(tensor.requires_grad for _, _, tensor in _tensors(args))
+    return any(tensor.requires_grad for _, _, tensor in tensors_in(args))
 
 
 def _record_writes(signature: Signature, args: Sequence[Any]) -> None:
     """Refuses to write a tensor that requires grad and bumps versions, as a strict call does."""
-    written = [found for found in _tensors(args) if signature.params[found[0]].traits & WRITTEN]
+    written = [found for found in tensors_in(args) if signature.params[found[0]].traits & WRITTEN]
     for index, item, tensor in written:
         if tensor.requires_grad and torch.is_grad_enabled():
             raise signature.refusal(
@@ -291,7 +191,7 @@ def _record_writes(signature: Signature, args: Sequence[Any]) -> None:
 
 def _check_meta(signature: Signature, args: Sequence[Any]) -> None:
     """Refuses meta inputs with real outputs, since the fake kernel would leave those unset."""
-    tensors = list(_tensors(args))
+    tensors = list(tensors_in(args))
     meta = [index for index, _, tensor in tensors if tensor.is_meta]
     if meta and any(
         not tensor.is_meta and signature.params[index].traits & WRITTEN
