@@ -33,6 +33,17 @@ def write_bundles(folder: Path) -> None:
         jitcu.export(library, folder / f"{name}.jitcu")
 
 
+def pickled_code() -> bytes:
+    """A pickle of each kind of object that holds built code."""
+    source = 'extern "C" void twice(void*, float* out, const float* x) { *out = 2 * *x; }'
+    lib = jitcu.load_ops("stored", source, backend="cpu", extra_ldflags=["-s"])
+    mod = jitcu.load_kernels("stored", (HELPERS / "promises/kernels.cu").read_text(), backend="cpu")
+    kernel = mod.reverse_and_sum
+    return pickle.dumps(
+        [lib, lib.twice, jitcu.torch_op(lib.twice), mod, kernel, kernel[3, 64, 256]]
+    )
+
+
 def pickled_names(names: Iterable[str]) -> dict[str, str]:
     """A pickle of each public function and class, which names the module that defines it."""
     found = {}
@@ -56,6 +67,7 @@ def main() -> None:
     pickles = {name: pickle.dumps(value) for name, value in values.make_values().items()}
     (folder / "values.pickle").write_bytes(pickle.dumps(pickles))
     (folder / "names.json").write_text(json.dumps(pickled_names(api.describe()), indent=1) + "\n")
+    (folder / "code.pickle").write_bytes(pickled_code())
     write_bundles(folder)
     leftovers = shutil.ignore_patterns("__pycache__", "build", "*.egg-info")
     shutil.copytree(ROOT / "examples/c_plugin", folder / "c_plugin", ignore=leftovers)

@@ -1,7 +1,7 @@
 """The two promises: programs written against a release keep working, and what it stored opens.
 
 scripts/record_release.py wrote each folder of tests/data/releases under that release. Those files,
-bundle_v1.jitcu and tuning_v1.json never change: if a test here fails, mend the code.
+bundle_v1.jitcu, code_v1.pickle and tuning_v1.json never change: if a test here fails, mend the code.
 """
 
 import dataclasses
@@ -167,6 +167,22 @@ def test_a_bundle_of_cpu_functions_runs():
     assert out.tolist() == [[0, 7], [0, 0]]
     with pytest.raises(jitcu.KernelError, match="no flag"):
         lib.every_kind(out, pair, None, [], pair, pair, 0, 0, False, "")
+
+
+@runs_stored_code
+@pytest.mark.parametrize(
+    "path",
+    [DATA / "code_v1.pickle", *DATA.glob("releases/*/code.pickle")],
+    ids=lambda path: path.parent.name,
+)
+def test_pickled_code_runs(path):
+    lib, function, op, mod, kernel, launch = pickle.loads(path.read_bytes())
+    for twice in lib.twice, function, op:
+        twice(out := torch.zeros(1), torch.tensor([21.0]))
+        assert out.item() == 42
+    for run in mod.reverse_and_sum[3, 64, 256], kernel[3, 64, 256], launch:
+        run(torch.ones(3, 64), total := torch.zeros(1), 5)
+        assert total.item() == 192
 
 
 def need_hopper_or_later():
