@@ -138,6 +138,14 @@ def test_a_change_to_anything_that_it_refers_to_is_a_new_build(
         is_new(loaded())
 
 
+def test_a_builds_text_does_not_name_the_folder_of_jitcu(language, written):
+    # The tuner goes by that text, so a winner would lapse when jitcu moves.
+    path = Path(jitcu.build_info(load(language, written().make(17.0), meta(), 0, 16)).path)
+    (text,) = (source.read_text() for source in path.parents[1].glob("tile.c*"))
+    assert "kernel" in text or "jitcu_run" in text
+    assert str(Path(toolkit.__file__).parent) not in text
+
+
 def test_the_values_and_devices_of_examples_do_not_count(language, written):
     kernel = written().make(13.0)
     assert not cached(load(language, kernel, meta(), 0, 16))

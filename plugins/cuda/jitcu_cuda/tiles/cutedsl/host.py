@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 from jitcu_cuda.elements import ELEMENT_TYPES
 from jitcu_cuda.targets import capability_of, preference, runs_on
@@ -33,7 +32,7 @@ def host_source(name: str, rules: Rules, passed: Sequence[str], entries: Mapping
     packed = ", ".join(places.get(own, "&stream") for own in passed)
     declarations = ", ".join(["jc::Stream jitcu_stream", *(p.declaration for p in parameters)])
     # The user's names appear in one short function, which no macro and no C function can clash with.
-    return f"""{includes}#include "{Path(__file__).with_name("host.h")}"
+    return f"""{includes}#include <cutedsl/host.h>
 
 namespace jitcu_cute {{
 {exports}

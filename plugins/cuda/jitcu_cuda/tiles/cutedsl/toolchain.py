@@ -67,7 +67,11 @@ class CuteDslToolchain(NvccToolchain, Translator):
         objects = [_object_path(job, target) for target in traced.targets]
         objects.append(Path(job.compiler.helpers["runtime"]))
         ldflags = (*job.ldflags, "-Wl,--wrap=puts", "-Wl,--wrap=abort")  # see host.h
-        host = super().plan(dataclasses.replace(job, objects=tuple(objects), ldflags=ldflags))
+        # The text names host.h without its folder, so that moving jitcu does not look like an edit.
+        folders = (job.include_paths[0], str(Path(__file__).parents[1]), *job.include_paths[1:])
+        host = super().plan(
+            dataclasses.replace(job, objects=tuple(objects), ldflags=ldflags, include_paths=folders)
+        )
         return Plan([exports, *host.stages], host.artifacts, ["*.ptx", "*.cubin"])
 
     def read_log(self, text: str) -> Report:
