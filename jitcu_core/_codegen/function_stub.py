@@ -15,6 +15,7 @@ from jitcu_core._codegen.pieces import (
     stand_in,
     undefine_later_macros,
     within,
+    without_macros_of,
 )
 from jitcu_core._codegen.scan import Declaration, is_plainly_no_tensor, scan
 from jitcu_core._request.request import Request, Unit
@@ -151,7 +152,8 @@ def _by_spec(spec: Spec) -> _Row:
 
 def _entry_code(request: Request) -> str:
     guard, _ = split_at_sources(request.backend.guard_code)
-    return f"#if {request.backend.host_condition}\n#include <jitcu/detail/entry.h>\n{guard}#endif\n"
+    code = without_macros_of(request.flags, f"#include <jitcu/detail/entry.h>\n{guard}")
+    return f"#if {request.backend.host_condition}\n{code}#endif\n"
 
 
 def _stub(request: Request, unit: int, table: list[_Row], bound: list[Declaration]) -> str:

@@ -10,6 +10,7 @@ from jitcu_core._codegen.pieces import (
     split_at_sources,
     stand_in,
     undefine_later_macros,
+    without_macros_of,
 )
 from jitcu_core._codegen.scan import scan
 from jitcu_core._interface.backend import launcher_of
@@ -46,6 +47,7 @@ def write_kernel_units(request: Request, paths: Sequence[str]) -> tuple[list[Uni
             exports.append(Export(name, parameters, (), None, None, True))
             entries.append(f"JITCU_KERNEL_({index}, {name})")
     before, after = split_at_sources(launcher.entry_code)
+    before = without_macros_of(request.flags, before)
     head = f"#define JITCU_STREAM_TYPE {request.backend.stream_type}\n{before}{request.defines}"
     prologue = head + "".join(f'#include "{path}"\n' for path in paths)
     undefines = undefine_later_macros(item for _, item in defined)

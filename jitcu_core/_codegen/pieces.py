@@ -1,5 +1,6 @@
 """The pieces of C++ that the units of functions and of kernels share."""
 
+import re
 import textwrap
 from collections.abc import Iterable
 
@@ -14,6 +15,19 @@ def split_at_sources(code: str) -> tuple[str, str]:
     before, _, after = code.rpartition(_SOURCES_MARK)
     # Indented, because toolchains take a unit's first unindented #include "..." for the source.
     return textwrap.indent(before, "  "), after
+
+
+def without_macros_of(flags: Iterable[str], code: str) -> str:
+    """Wraps entry code so that the macros of -D flags do not reach it.
+
+    Those in capitals or with a leading underscore stay, since they may be meant to configure it.
+    """
+    # Some compilers take a list, as in -Da=1,b=2. To set aside a name that is no macro does no harm.
+    lists = re.findall(r"(?:^|[\s,=])(?:-D|--define-macro)[\s,=]*(\S+)", " ".join(flags))
+    found = (name for text in lists for name in re.findall(r"(?:^|,(?:-D)?)([A-Za-z]\w*)", text))
+    names = sorted({name for name in found if not name.isupper()} - {"defined"})
+    before = "".join(f'#pragma push_macro("{name}")\n#undef {name}\n' for name in names)
+    return before + code + "".join(f'#pragma pop_macro("{name}")\n' for name in names)
 
 
 def undefine_later_macros(declarations: Iterable[Declaration]) -> list[str]:

@@ -138,7 +138,7 @@ static NOINLINE int to_string(Frame* frame, const Param* param, PyObject* object
   return strlen(*out) == (size_t)length ? 0 : refuse(frame, "nul", object, NULL);
 }
 
-// g++ understates the alignment of a vector that is wider than the flags allow, though a function
+// A compiler may understate the alignment of a vector that is wider than the flags allow, though a function
 // with a wider target counts on it. So the size decides too.
 static void* take_aligned(Frame* frame, const Param* param) {
   const size_t of_size = param->size % 64 == 0 ? 64 : param->size % 32 == 0 ? 32 : 1;

@@ -1,6 +1,6 @@
 // Sets aside macros that have the name of a member of jitcu's types, as defines={"stride": 2} makes.
 // restore_macros.h brings them back.
-#ifndef __CUDACC_RTC__  // NVRTC has no push_macro
+#ifndef __CUDACC_RTC__  // NVRTC has no push_macro, so its toolchain moves these headers before the macros
 #pragma push_macro("begin")
 #undef begin
 #pragma push_macro("copy")

@@ -9,6 +9,7 @@ from optional import need
 from support import ARCHES, OPS, ROOT, cpu, cuda
 
 import jitcu
+from jitcu_cuda.kernels import kernel_file
 
 FUNCTIONS = """
 #pragma pack(push, 1)
@@ -62,6 +63,30 @@ def test_a_source_cannot_reach_the_entry_of_a_function(compiler, monkeypatch):
     assert (lib.last(out, arrays, 100 if compiler == "nvcc" else 200), out[0]) == (1, 502)
     with pytest.raises(jitcu.KernelError, match="c is 0"):
         lib.last(out, arrays, 0)
+
+
+ENTRY_FLAGS = ["-Dtype_=1", "-D", "Args_=2", "-Dcall_(x)=x", "-Dsize_", "-Dlong=short", "-Dsize=4"]
+
+
+@pytest.mark.parametrize("load", [cpu, pytest.param(cuda, marks=pytest.mark.nvcc)])
+def test_a_flags_macro_reaches_the_source_and_not_the_entry_of_a_function(load):
+    source = 'extern "C" int f(void*, int x) { return call_(x) + type_ + Args_ + size_; }'
+    # CUDA's own headers use the last two names.
+    flags = {"extra_cflags": ENTRY_FLAGS} if load is cpu else {"extra_cuda_cflags": ENTRY_FLAGS[:5]}
+    assert load(source, **flags).f(10) == 14
+
+
+@pytest.mark.parametrize("toolchain", ["nvrtc", pytest.param("nvcc", marks=pytest.mark.nvcc)])
+def test_no_macro_reaches_the_entry_or_the_types_of_a_cuda_kernel(toolchain):
+    need(toolchain)
+    source = """#define size 300
+        #include <jitcu/ops.h>
+        __global__ void k(jc::View<int, 1> out) { out(0) = size + stride + shape + of_(found_); }"""
+    flags = ["-Dof_(x)=x", "-D", "found_=3", "-Dshape=4000", "-Dgone", "-Ugone"]
+    options = {"defines": {"stride": 20}, "extra_cuda_cflags": flags, "arches": ARCHES}
+    mod = jitcu.load_kernels("k", source, backend="cuda", toolchain=toolchain, **options)
+    assert "k(View<int32_t, 1> out)" in mod.k.__doc__
+    assert ", 4323;" in kernel_file.dump("ptx", jitcu.build_info(mod).path)
 
 
 def test_a_source_cannot_reach_the_entry_of_an_emulated_kernel():

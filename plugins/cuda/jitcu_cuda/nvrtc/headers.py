@@ -76,18 +76,23 @@ _seen: dict[_Key, bool] = {}  # whether precompiling is worth a try
 
 
 def compile_tracked(
-    nvrtc: Nvrtc, unit: Path, flags: Sequence[str], folders: Folders, precompile: bool
+    nvrtc: Nvrtc, unit: Path, text: bytes, flags: Sequence[str], folders: Folders, precompile: bool
 ) -> tuple[Output, list[str] | None]:
-    """Compiles the unit. Returns the output, and the files that went into it if they are known."""
+    """Compiles the unit's text. Returns the output, and the files that went into it if they are known."""
     with claim_this_process() as in_process:
         # A precompiled header serves only the process that made it.
-        return _compile(nvrtc, unit, flags, folders, precompile and in_process, in_process)
+        return _compile(nvrtc, unit, text, flags, folders, precompile and in_process, in_process)
 
 
 def _compile(
-    nvrtc: Nvrtc, unit: Path, flags: Sequence[str], folders: Folders, precompile: bool, here: bool
+    nvrtc: Nvrtc,
+    unit: Path,
+    text: bytes,
+    flags: Sequence[str],
+    folders: Folders,
+    precompile: bool,
+    here: bool,
 ) -> tuple[Output, list[str] | None]:
-    text = unit.read_bytes()
     source, prefix, rest = _split(text, folders)
     key = (nvrtc, prefix, tuple(flags))
     copies = Copies(folders.searched)

@@ -12,6 +12,7 @@ from jitcu_cuda.nvrtc.binding import Output
 from jitcu_cuda.nvrtc.find import find_nvrtc, load_nvrtc
 from jitcu_cuda.nvrtc.flags import translate
 from jitcu_cuda.nvrtc.headers import Folders, compile_tracked
+from jitcu_cuda.nvrtc.macros import with_types_first, without_push_macro
 from jitcu_cuda.nvrtc.workers import WorkerKilledError
 from jitcu_cuda.options import OPTIONS, device_flags, kept_files
 
@@ -120,9 +121,13 @@ def _compile(job: Job, flags: list[str], folders: list[str]) -> tuple[Output, li
     minimal = nvrtc.version >= (12, 4) and job.name not in _not_minimal
     where = Folders(folders, [job.include_paths[0], *_own_folders(job)])
     quick = [*flags, "-minimal"] if minimal else flags
-    output, headers = compile_tracked(nvrtc, unit, quick, where, not job.forced)
+    text = without_push_macro(unit.read_bytes(), flags)
+    output, headers = compile_tracked(nvrtc, unit, text, quick, where, not job.forced)
+    if not output.ok and (reordered := with_types_first(text, headers or (), output.log)):
+        text = reordered
+        output, headers = compile_tracked(nvrtc, unit, text, quick, where, not job.forced)
     if not output.ok:  # no shortcut may be the cause of an error
-        output, headers = compile_tracked(nvrtc, unit, flags, where, False)
+        output, headers = compile_tracked(nvrtc, unit, text, flags, where, False)
         if output.ok:
             _not_minimal.add(job.name)
     if not output.ok:
