@@ -4,10 +4,10 @@ import contextlib
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from jitcu_core._build.assembler_inputs import are_all_known, has_assembler_inputs
 from jitcu_core._build.hidden_inputs import (
     behind_scripts,
     check_flags_name_their_inputs,
@@ -39,17 +39,6 @@ class BuildInputs(NamedTuple):
     is_native: bool  # the code is tuned to this CPU
 
 
-def with_assembler_inputs(outcome: Outcome) -> Outcome:
-    """Adds what the assembler read to the report, if the step asked it for a depfile."""
-    paths = [p for file in _assembler_depfiles(outcome) for p in read_depfile(_decoded(file))]
-    # It also lists the names that the compiler gave in .file directives.
-    units = {os.path.basename(word) for word in outcome.step.command}
-    paths = [path for path in paths if path not in units and os.path.isfile(path)]
-    if not paths or outcome.report.inputs is None:
-        return outcome
-    return replace(outcome, report=replace(outcome.report, inputs=[*outcome.report.inputs, *paths]))
-
-
 def find_inputs(
     request: Request, job: Job, outcomes: Sequence[Outcome], text_folder: str
 ) -> BuildInputs:
@@ -64,7 +53,9 @@ def find_inputs(
         linked += _linked_files(outcome, libraries)
         headers += outcome.report.inputs or ()
         depfile = outcome.step.depfile
-        if outcome.report.inputs is None or (depfile and not depfile.is_file()):
+        if outcome.report.inputs is None and depfile and outcome.step.unit:
+            untracked = "a file that .incbin or .include reads"
+        elif outcome.report.inputs is None or (depfile and not depfile.is_file()):
             untracked = "the headers"
         elif depfile:
             headers += read_depfile(os.fsdecode(depfile.read_bytes()))
@@ -86,7 +77,7 @@ def find_inputs(
     try:
         check_flags_name_their_inputs(flags)
         sought += texts.asked_about()
-        is_listed = _assembler_lists_inputs(outcomes, flags)
+        is_listed = are_all_known(outcomes, flags)
         for name, path in _embedded_files(texts, searched, assembler=not is_listed):
             sought.append(name)
             found.append(path)
@@ -119,21 +110,9 @@ def find_inputs(
 def _searched_folders(request: Request, outcomes: Sequence[Outcome], flags: Sequence[str]) -> list[str]:
     searched = [*request.include_paths, *(p for o in outcomes for p in o.report.search_paths)]
     searched += option_values(flags, "-I|--embed-dir")  # the assembler's and #embed's are in no list
-    has_assembled = any(o.report.inputs and _assembler_depfiles(o) for o in outcomes)
-    if has_assembled or any(map(_FORCED_INCLUDE.search, flags)):
+    if any(map(has_assembler_inputs, outcomes)) or any(map(_FORCED_INCLUDE.search, flags)):
         searched.append(".")  # such files are first sought there, though no list says so
     return list(dict.fromkeys(filter(None, searched)))
-
-
-def _assembler_lists_inputs(outcomes: Sequence[Outcome], flags: Sequence[str]) -> bool:
-    if any(flag.startswith("-flto") for flag in flags):  # the assembler then runs at the link
-        return False
-    compiles = [outcome for outcome in outcomes if outcome.step.depfile]
-    return bool(compiles) and all(map(_assembler_depfiles, compiles))
-
-
-def _assembler_depfiles(outcome: Outcome) -> list[str]:
-    return list(option_values(outcome.step.command, "--MD"))
 
 
 def _linked_files(outcome: Outcome, folders: Sequence[str]) -> list[str]:

@@ -10,8 +10,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
+from jitcu_core._build.assembler_inputs import with_assembler_inputs
 from jitcu_core._build.build_errors import compilation_error, printable
-from jitcu_core._build.build_inputs import find_inputs, with_assembler_inputs
+from jitcu_core._build.build_inputs import find_inputs
 from jitcu_core._build.object_reuse import ObjectReuse
 from jitcu_core._build.probes import compiler_identity, probe_compiler
 from jitcu_core._cache.entry import Entry
