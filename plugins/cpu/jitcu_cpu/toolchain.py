@@ -50,7 +50,7 @@ class CxxToolchain(Toolchain):
         return inspect_driver(compiler.command)
 
     def plan(self, job: Job) -> Plan:
-        compiles = [_compile_step(job, unit) for unit in job.units]
+        compiles = [step for unit in job.units for step in _compile_steps(job, unit)]
         objects = [unit.with_suffix(".o") for unit in job.units]
         link = driver_link_step(job.compiler.command, job, objects, quick=True)
         return Plan([compiles, [link]])
@@ -66,7 +66,7 @@ class CxxToolchain(Toolchain):
         return ""
 
 
-def _compile_step(job: Job, unit: Path) -> Step:
+def _compile_steps(job: Job, unit: Path) -> list[Step]:
     is_cxx = unit.suffix != ".c"
     language = [_standard(job)] if is_cxx else ["-x", "c"]
     command = [*job.compiler.command, "-c", *language, *_code_flags(job), *_preprocessor_flags(job)]
@@ -75,11 +75,14 @@ def _compile_step(job: Job, unit: Path) -> Step:
     # A user's -std=c++20 is only for C++ units, and -std=c11 only for C ones.
     command += [f for f in job.cflags if not f.startswith("-std=") or ("++" in f) == is_cxx]
     depfile = unit.with_suffix(".d")  # names the headers that were read, for the cache to watch
+    files = ["-MD", "-MF", str(depfile), str(unit), "-o", str(unit.with_suffix(".o"))]
     # gcc's assembler can name the files that .incbin read, unless -flto defers it to the link.
     if job.probe.version.startswith("gcc") and not any(f.startswith("-flto") for f in command):
         command += ["-Xassembler", f"--MD={unit.with_suffix('.as.d')}"]
-    command += ["-MD", "-MF", str(depfile), str(unit), "-o", str(unit.with_suffix(".o"))]
-    return Step(tuple(command), depfile, unit=unit)
+        return [Step((*command, *files), depfile, unit=unit)]
+    # Otherwise the core finds their names in the preprocessed text.
+    preprocess = (*command, "-E", "-w", str(unit), "-o", str(unit.with_suffix(".ii")))
+    return [Step((*command, *files), depfile, unit=unit), Step(preprocess, unit=unit)]
 
 
 def _standard(job: Job) -> str:

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from cache_support import assert_noticed, define, outcome, write
 from optional import need
-from support import cpu, returning
+from support import cpu, cuda, returning
 
 pytestmark = pytest.mark.usefixtures("cache")
 BLOB = '\nextern "C" __attribute__((visibility("hidden"))) const char blob[];\n'
@@ -37,21 +37,44 @@ def test_assembler_includes_a_file_that_embeds_another(tmp_path, monkeypatch, co
     assert cpu(source, extra_include_paths=paths).value() == 3
 
 
-def test_incbin_that_macros_put_together(tmp_path, monkeypatch, caplog):
+@pytest.mark.parametrize(
+    ("compiler", "suffix"),
+    [
+        ("g++", ".cpp"),
+        ("g++ -flto", ".cpp"),
+        ("clang++", ".cpp"),
+        pytest.param("nvcc", ".cu", marks=pytest.mark.nvcc),
+        pytest.param("nvcc", ".cpp", marks=pytest.mark.nvcc),
+    ],
+)
+def test_incbin_that_macros_put_together(tmp_path, monkeypatch, compiler, suffix):
     blob = write(tmp_path / "table.bin", "1")
-    header = write(tmp_path / "embed.h", r'#define EMBED(name) ".incbin \"" #name ".bin\""')
-    source = embedding("EMBED(table)", f'#include "{header}"')
-    monkeypatch.setenv("CXX", need("g++"))
-    assert_noticed(lambda: write(blob, "2"), source, extra_include_paths=[tmp_path])
+    head = r"""#define TEXT(x) #x
+        #define WORD(a, b) TEXT(a##b)
+        #define EMBED(name) "\056inc" WORD(b, in) R"( ")" #name ".bin\"" """
+    source = write(tmp_path / f"a{suffix}", embedding("EMBED(table)", head))
+    monkeypatch.chdir(tmp_path)  # with -flto, the assembler is given no include path
+    program, *flags = compiler.split()
+    monkeypatch.setenv("CXX", need("g++" if program == "nvcc" else program))
+
+    def load(*others):
+        files = [source, *(write(tmp_path / "b.cpp", text) for text in others)]
+        build = cuda if program == "nvcc" else cpu
+        return outcome(build(files, extra_include_paths=[tmp_path], extra_cflags=flags))
+
+    assert [load("int a;"), load("int a;")] == [(1, "built"), (1, "hit")]
     # A unit whose object is reused keeps its inputs.
-    for other in ("int a;", "int b;"):
-        cpu([source, other], extra_include_paths=[tmp_path])
-    write(blob, "1")
-    assert cpu([source, "int b;"], extra_include_paths=[tmp_path]).value() == 1
-    # clang's assembler does not say what it read.
-    monkeypatch.setenv("CXX", need("clang++"))
+    assert [load("int b;"), load("int b;")] == [(1, "built"), (1, "hit")]
+    write(blob, "2")
+    assert load("int b;") == (2, "built")
+
+
+def test_incbin_whose_name_the_assembler_puts_together(tmp_path, monkeypatch, caplog):
+    monkeypatch.setenv("CXX", need("clang++"))  # its assembler does not say what it read
+    blob = write(tmp_path / "table.bin", "1")
+    source = embedding(r'''"\n.irp name, table.bin\n.incbin \"\\name\"\n.endr"''')
     assert_never_cached(
-        lambda: write(blob, "2"), source, caplog, str(header), extra_include_paths=[tmp_path]
+        lambda: write(blob, "2"), source, caplog, ".incbin", extra_include_paths=[tmp_path]
     )
 
 
