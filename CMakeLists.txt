@@ -14,12 +14,16 @@ Python_add_library(_native MODULE WITH_SOABI
   jitcu_core/native/selector.c
   jitcu_core/native/torch_op.c
   jitcu_core/native/library.c
+  jitcu_core/native/handles.c
+  jitcu_core/native/values.c
+  jitcu_core/native/host.c
+  jitcu_core/native/closures.c
   jitcu_core/native/module.c)
 # One translation unit, so that a call's conversions inline into the dispatcher.
 set_target_properties(_native PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0 C_STANDARD 11 C_VISIBILITY_PRESET hidden)
 target_include_directories(_native PRIVATE include)
 target_compile_options(_native PRIVATE -O2 -Wall -fno-plt)
-target_link_libraries(_native PRIVATE ${CMAKE_DL_LIBS} m)
+target_link_libraries(_native PRIVATE ${CMAKE_DL_LIBS} m -pthread)
 
 Python_add_library(_launch MODULE WITH_SOABI plugins/cuda/native/launch.c)
 set_target_properties(_launch PROPERTIES C_STANDARD 11 C_VISIBILITY_PRESET hidden)

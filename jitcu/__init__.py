@@ -66,7 +66,7 @@ _HOMES = {
     "jitcu_core._call": ("Kernels", "Library"),
     "jitcu_core._load": ("BuildInfo", "post_compile_hook"),
 }
-_SUBMODULES = ("benchmark", "core", "env", "layout", "library", "profiler")
+_SUBMODULES = ("benchmark", "core", "cpp_extension", "env", "layout", "library", "profiler")
 # Pickles of release 0.1.0 name these modules.
 _sys.modules |= {
     f"jitcu.{name}": _sys.modules[__name__] for name in ("_bundles", "_kernels", "_ops")

@@ -7,7 +7,15 @@ from pathlib import Path
 from typing import cast
 
 from jitcu_core import CommonOptions
-from jitcu_core._call import Kernels, Library, bind, hide_from_tracing
+from jitcu_core._call import (
+    Extension,
+    ExtensionPath,
+    Kernels,
+    Library,
+    bind,
+    bind_extension,
+    hide_from_tracing,
+)
 from jitcu_core._load import (
     KERNELS,
     BuildInfo,
@@ -80,9 +88,9 @@ def load_ops(
         return bind(loaded, request.backend, strict, release_gil)
 
 
-def build_info(lib: Library) -> BuildInfo:
+def build_info(lib: Library | Extension | ExtensionPath) -> BuildInfo:
     """How a library was built: its path, commands, log, kernels' resources and kept files."""
-    if not isinstance(lib, Library):
+    if not isinstance(lib, Library | Extension | ExtensionPath):
         raise TypeError(f"build_info takes what a loader returned, not {type(lib).__name__}.")
     return lib._info
 
@@ -140,9 +148,9 @@ def load_kernels(
         return cast(Kernels, bind(loaded, request.backend, strict, release_gil))
 
 
-def export(lib: Library, path: str | os.PathLike[str]) -> Path:
+def export(lib: Library | Extension | ExtensionPath, path: str | os.PathLike[str]) -> Path:
     """Writes the library to one relocatable file, and returns its path."""
-    if not isinstance(lib, Library):
+    if not isinstance(lib, Library | Extension | ExtensionPath):
         raise TypeError(f"export takes what a loader returned, not {type(lib).__name__}.")
     write_bundle(lib._entry, os.fspath(path))
     return Path(path)
@@ -154,11 +162,13 @@ def load_bundle(
     """Loads what `export` wrote, or raises a JitcuError that names what does not fit.
 
     A bundle is native code: load only those that you trust. `strict` defaults to what the loader
-    that built it does, which is True for `load_ops`.
+    that built it does, which is True for `load_ops`. The bundle of a torch extension gives its module.
     """
     _leave_compiled_graph()
     with ShortTraceback():
         loaded, backend = load_bundled(os.fspath(path))
+        if loaded.entry.record.headers:
+            return cast(Library, bind_extension(loaded))
         if strict is None:
             strict = not loaded.entry.record.trust_specs
         return bind(loaded, backend, strict, release_gil)

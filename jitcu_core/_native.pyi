@@ -74,6 +74,38 @@ class Namespace:
     def __init__(self, functions: dict[str, Function], /) -> None: ...
     def __getattr__(self, name: str, /) -> Any: ...
 
+class Closure:
+    """A function of a torch extension; see jitcu_closure in host.h."""
+
+    patterns: tuple[tuple[int, Any], tuple[int, Any]]
+    """(tag, parts) for the tuple of its parameters, and for its result."""
+
+    def attempt(self, args: tuple[Any, ...], leniency: int, exact: int, /) -> Any:
+        """Calls it, or returns NotImplemented. `exact` has a bit for each argument that may not convert."""
+
+    def make_exclusive(self) -> None:
+        """From now on it runs under the lock that stands in for the GIL."""
+
+def start_host(
+    tensor_type: type,
+    parameter_type: type,
+    resolve: Callable[[str], object],
+    describe: Callable[[Any], tuple[Any, ...]],
+    encode: Callable[[int, Any], object],
+    decode: Callable[[int, int], object],
+    count_modes: Callable[[], int],
+    without_overrides: Callable[..., object],
+    make_error: Callable[[str, bytes], BaseException],
+    /,
+) -> None:
+    """Fills the table of host.h, and offers it to the libraries that are opened afterwards."""
+
+def list_entries(address: int, /) -> list[Closure]:
+    """The closures of a library's jitcu_entries; none for the address 0."""
+
+def make_function(name: str, doc: str, general: tuple[Any, ...], module: str, /) -> Any:
+    """A built-in function that tries the closure `general[0]`, if that is one, and then `general`."""
+
 def by_key(
     key: Callable[..., object],
     freeze: Callable[[Any], object],

@@ -19,20 +19,11 @@ FULL_DISK_FIX = (
 )
 _ADVICE_COLUMNS = 2000
 _KILLED = re.compile(r"Killed signal|died due to signal 9|command: Killed|^Killed$", re.M)
-_FIXES = (
-    (r"No space left on device|Disk quota exceeded", FULL_DISK_FIX),
+_FIXES_UNLESS_EXTENSION = (
     (
         r"(?:torch/|ATen/|pybind11/|Python\.h).*(?:No such file|not found)",
-        "Sources need no torch or Python header. Include <jitcu/ops.h> and take jc::Tensor or "
-        "jc::View parameters.",
-    ),
-    (
-        r"fatal error: .*(?:No such file or directory|file not found)|cannot open source file",
-        "Add the header's folder to extra_include_paths, or its library to external_libs.",
-    ),
-    (
-        r"cannot find -l|unable to find library",
-        "Add the library's folder with extra_ldflags=['-L/folder', '-Wl,-rpath,/folder'].",
+        "Load a torch extension with jitcu.cpp_extension. Other sources need no torch or Python "
+        "header: include <jitcu/ops.h> and take jc::Tensor or jc::View parameters.",
     ),
     (
         r"""error.*['"](?:jc|Tensor|View|Stream|HostTensor|TensorList|JITCU_CHECK)['"] """
@@ -41,6 +32,17 @@ _FIXES = (
         r"'(?:jc|Tensor|View|Stream|HostTensor|TensorList|JITCU_CHECK)'|View is not a template"
         r"|name followed by \"::\" must be a class or namespace name\n.*jc::",
         "Include <jitcu/ops.h>, and write jc:: before its names.",
+    ),
+)
+_FIXES = (
+    (r"No space left on device|Disk quota exceeded", FULL_DISK_FIX),
+    (
+        r"fatal error: .*(?:No such file or directory|file not found)|cannot open source file",
+        "Add the header's folder to extra_include_paths, or its library to external_libs.",
+    ),
+    (
+        r"cannot find -l|unable to find library",
+        "Add the library's folder with extra_ldflags=['-L/folder', '-Wl,-rpath,/folder'].",
     ),
     (
         r"multiple definition|duplicate symbol",
@@ -78,8 +80,9 @@ def compilation_error(request: Request, job: Job, outcome: Outcome) -> Compilati
         )
         # A log quotes source lines of any length, on which a pattern could take quadratic time.
         log = "\n".join(line[:_ADVICE_COLUMNS] for line in report.log.split("\n"))
+        fixes = _FIXES if request.headers else _FIXES_UNLESS_EXTENSION + _FIXES
         fix = request.toolchain.advise(job, log) or next(
-            (advice for pattern, advice in _FIXES if re.search(pattern, log)), ""
+            (advice for pattern, advice in fixes if re.search(pattern, log)), ""
         )
     error = build_error(
         opening + (f"\nFix: {fix}" if fix else ""),

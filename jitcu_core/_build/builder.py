@@ -103,6 +103,7 @@ class Builder:
             exports=exports,
             trust_specs=request.trust_specs,
             launched=request.kind.launched,
+            headers=request.headers,
             commands=[list(outcome.step.command) for outcome in outcomes],
             log=log,
             kernels=list(dict.fromkeys(kernels)),
@@ -163,6 +164,7 @@ class Builder:
             ldflags=request.ldflags,
             forced=self.forced,
             translated=request.translated,
+            torch_extension=request.headers is not None,
             parts=CachedParts(self.slot.root, self.scratch, identity, reuse=not self.forced),
         )
 
@@ -223,7 +225,7 @@ class Builder:
         errors = failure.report.errors
         ours = (self.scratch, f"{INCLUDE_DIR}/jitcu/detail/")
         users = (self.slot.folder, *(source.path for source in self.request.sources if source.path))
-        if not any(error.file for error in errors):
+        if not any(error.file for error in errors) or not any(unit.stub for unit in units):
             return failure
         if not errors[0].file.startswith(ours) and any(e.file.startswith(users) for e in errors):
             return failure

@@ -3,10 +3,11 @@
 import contextlib
 import os
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 
 from jitcu_core._cache.eviction import account_for
-from jitcu_core._cache.store import Slot, discard
+from jitcu_core._cache.store import Slot, discard, scratch_folder, writable_root
 from jitcu_core._system.files import digest_of, link_or_copy, unique_id
 
 _NAME = "_parts"
@@ -44,6 +45,17 @@ class CachedParts:
 
     def _slot(self, key: bytes) -> Slot:
         return Slot(self._root, _NAME, digest_of(self._identity + key))
+
+
+def kept_bytes(key: bytes, make: Callable[[], bytes]) -> bytes:
+    """What `make` returns, or returned earlier under the same key."""
+    root = writable_root()
+    with scratch_folder(root, digest_of(key)) as scratch:
+        parts, path = CachedParts(root, scratch, b"", reuse=True), Path(scratch, "bytes")
+        if not parts.fetch(key, path):
+            path.write_bytes(make())
+            parts.keep(key, path)
+        return path.read_bytes()
 
 
 def _fingerprint(path: Path) -> str:

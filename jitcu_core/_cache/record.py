@@ -27,6 +27,14 @@ class Export(NamedTuple):
         return data
 
 
+class Headers(NamedTuple):
+    """Which headers a torch extension is built against."""
+
+    kind: str  # "lean" or "torch"
+    reason: str = ""  # why it is torch's
+    built_for: str = ""  # with torch's, the releases of torch and Python that it is tied to
+
+
 class Record(NamedTuple):
     name: str
     backend: str
@@ -47,9 +55,13 @@ class Record(NamedTuple):
     reason: str  # why it had to be built
     seconds: float
     launched: bool = False  # kernels for the backend's launcher, not a shared object
+    headers: Headers | None = None  # set for a torch extension
 
     def to_json(self) -> dict[str, Any]:
-        return self._asdict() | {
+        data = self._asdict()
+        if headers := data.pop("headers"):  # version 1 of bundles has no such key
+            data["headers"] = headers._asdict()
+        return data | {
             "exports": [export.to_json() for export in self.exports],
             "kernels": [vars(kernel) for kernel in self.kernels],
         }
@@ -59,4 +71,5 @@ class Record(NamedTuple):
         return cls(**data)._replace(
             exports=[Export(**export) for export in data["exports"]],
             kernels=[KernelResources(**kernel) for kernel in data["kernels"]],
+            headers=Headers(**data["headers"]) if "headers" in data else None,
         )

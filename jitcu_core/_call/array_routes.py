@@ -1,6 +1,5 @@
 """Decides, once per backend and Python type, how the dispatcher reads that type's arrays."""
 
-import contextlib
 import functools
 import sys
 from typing import Any
@@ -11,6 +10,7 @@ from jitcu_core._call.params import constants
 from jitcu_core._call.signature import Signature
 from jitcu_core._interface.backend import Backend, NativeFunction
 from jitcu_core._interface.dtypes import dtype_code
+from jitcu_core._system.tracing import hide_from_tracing
 
 Via = constants("VIA_")
 
@@ -74,16 +74,6 @@ def _make_route(backend: Backend, kind: type) -> tuple[object, ...]:
         native_getter,
         exchange,
     )
-
-
-def hide_from_tracing(*callbacks: object) -> None:
-    """Keeps torch.compile from compiling the Python callbacks that the dispatcher calls."""
-    # The public torch.compiler.disable takes a second to import. Without this one, only time is lost.
-    with contextlib.suppress(KeyError, AttributeError, TypeError):
-        frames = sys.modules["torch"]._C._dynamo.eval_frame
-        skip = frames._FrameExecStrategy(frames._FrameAction.SKIP, frames._FrameAction.SKIP)
-        for code in filter(None, (getattr(callback, "__code__", None) for callback in callbacks)):
-            frames.set_code_exec_strategy(code, skip)
 
 
 def _export(array: Any) -> object:

@@ -74,6 +74,9 @@ class Job:
     """Nothing of an earlier build may be reused."""
     translated: Any = None
     """A Translator's `Translation.payload`."""
+    torch_extension: bool = False
+    """Flags mean what they do to torch's loaders: `cflags` are only for the units of plain C++, and
+    host code gets no optimization unasked."""
 
 
 # Yields steps to run side by side and gets their outputs, or a JitcuError if one of them failed.

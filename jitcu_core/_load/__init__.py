@@ -2,8 +2,8 @@
 
 from jitcu_core._load.build_info import BuildInfo, post_compile_hook
 from jitcu_core._load.bundle import load_bundled, read_bundle, write_bundle
-from jitcu_core._load.kinds import KERNELS
+from jitcu_core._load.kinds import EXTENSION, KERNELS
 from jitcu_core._load.load_observer import observed_loads, renewed_digests
-from jitcu_core._load.pipeline import obtain, prepare
+from jitcu_core._load.pipeline import Loaded, is_cached, obtain, prepare
 from jitcu_core._load.rebuild_reason import latest_entry
 from jitcu_core._load.short_traceback import ShortTraceback

@@ -30,6 +30,10 @@ class BuildInfo:
     kernels: tuple[KernelResources, ...]
     artifacts: tuple[Path, ...]
     """The files that the keep options asked for."""
+    headers: str | None = None
+    """For a torch extension, the headers that it was built against: "lean" or "torch"."""
+    headers_reason: str = ""
+    """Why those were torch's, which are slow to compile."""
 
 
 def describe_entry(entry: Entry, cached: bool, artifact_folder: str | None = None) -> BuildInfo:
@@ -47,6 +51,8 @@ def describe_entry(entry: Entry, cached: bool, artifact_folder: str | None = Non
         log=record.log,
         kernels=tuple(record.kernels),
         artifacts=tuple(Path(artifact_folder or entry.folder, name) for name in record.artifacts),
+        headers=record.headers.kind if record.headers else None,
+        headers_reason=record.headers.reason if record.headers else "",
     )
 
 

@@ -22,8 +22,8 @@ from jitcu_core._system.machine import host_features
 from jitcu_core._system.settings import build_timeout_s
 from jitcu_core.errors import BackendUnavailableError, JitcuError
 
-# Every later release must open this version; see docs/bundles.md before changing Record or abi.h.
-FORMAT_VERSION = 1
+# Every later release must open these versions; see docs/bundles.md before changing Record or the ABI.
+FORMAT_VERSION = 2
 _DESCRIPTION, _LIBRARY = "bundle.json", "library.so"
 _MAX_MEMBER_BYTES = 4 << 30
 
@@ -42,7 +42,8 @@ def pack_bundle(entry: Entry) -> bytes:
     record = entry.record._replace(
         exports=exports, artifacts=[], reason="it was loaded from a bundle"
     )
-    description = {"format": "jitcu-bundle", "version": FORMAT_VERSION, "record": record.to_json()}
+    version = FORMAT_VERSION if record.headers else 1  # earlier releases can then open it
+    description = {"format": "jitcu-bundle", "version": version, "record": record.to_json()}
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr(_DESCRIPTION, json.dumps(description, indent=1))
@@ -69,10 +70,10 @@ def read_bundle(path: str, data: bytes | None = None) -> tuple[Record, bytes]:
             description = json.loads(archive.read(_DESCRIPTION))
             if description["format"] != "jitcu-bundle":
                 raise ValueError("its format is another")
-            if description["version"] != FORMAT_VERSION:
+            if description["version"] not in range(1, FORMAT_VERSION + 1):
                 raise JitcuError(
                     f"{path} is a bundle of version {description['version']}, and this jitcu reads "
-                    f"version {FORMAT_VERSION}. Upgrade jitcu."
+                    f"versions up to {FORMAT_VERSION}. Upgrade jitcu."
                 )
             record, image = Record.from_json(description["record"]), archive.read(_LIBRARY)
     except JitcuError:

@@ -1,4 +1,4 @@
-"""The two kinds of load: host functions in a shared object, and kernels for a backend's launcher."""
+"""The kinds of load: host functions, kernels for a backend's launcher, and torch extensions."""
 
 import ctypes
 from collections.abc import Mapping
@@ -31,6 +31,13 @@ def _open_kernels(entry: Entry, backend: Backend, shared: bool) -> list[NativeKe
     return kernels
 
 
+def _open_extension(entry: Entry, backend: Backend, shared: bool) -> int:
+    from jitcu_core._host.table import prepare_to_open
+
+    with prepare_to_open(entry.record):
+        return _open_shared_object(entry, backend, shared)
+
+
 def _kernel_element_types(backend: Backend) -> Mapping[str, ElementType]:
     own = launcher_of(backend).element_types
     return backend.element_types if own is None else own
@@ -60,7 +67,11 @@ KERNELS = LoadKind(
     read_needs=lambda image: ([], []),
     open=_open_kernels,
 )
+# jitcu.cpp_extension brings its own write_units, since that knows the headers of each device.
+EXTENSION = FUNCTIONS._replace(loader="torch extensions", open=_open_extension)
 
 
 def kind_of(record: Record) -> LoadKind:
+    if record.headers:
+        return EXTENSION
     return KERNELS if record.launched else FUNCTIONS

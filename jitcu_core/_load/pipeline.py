@@ -88,6 +88,7 @@ def obtain(
     verbose: bool = False,
     build_directory: PathLike | None = None,
     load: bool = True,
+    warn: bool = True,
 ) -> Loaded:
     """Returns the request's library, from the cache or from a build."""
     dump_dir = request.options.dump_dir or build_directory
@@ -104,9 +105,15 @@ def obtain(
     info = describe_entry(entry, build is None, task.dump_dir)
     if build:
         run_hooks(info)
-        if build.warnings:
+        if build.warnings and warn:
             warnings.warn(f'In "{request.name}":\n{build.warnings}', CompilerWarning, stacklevel=3)
     return Loaded(entry, library, info)
+
+
+def is_cached(request: Request) -> bool:
+    task = _Task(Reporter(request.name, quiet=True), load=False)
+    slots = (Slot(root, request.name, request.key) for root in readable_roots())
+    return any(isinstance(_look_up(request, task, slot), _Result) for slot in slots)
 
 
 def load_helper(name: str, sources: object, *, shared: bool = False, **arguments: Any) -> int:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from jitcu_core._cache.entry import Entry
-from jitcu_core._cache.record import Export
+from jitcu_core._cache.record import Export, Headers
 from jitcu_core._interface.backend import Backend, ElementType
 from jitcu_core._interface.external_lib import FoundLib, find_library
 from jitcu_core._interface.options import CommonOptions, flag_list, merge_options
@@ -39,7 +39,7 @@ class Unit(NamedTuple):
 
 
 class LoadKind(NamedTuple):
-    """All that differs between loading host functions and loading kernels."""
+    """All that differs between loading host functions, kernels and torch extensions."""
 
     loader: str  # the public function that makes such loads
     other_loader: str
@@ -75,6 +75,8 @@ class Request:
     cflags: tuple[str, ...] = ()
     ldflags: tuple[str, ...] = ()
     translated: Any = None  # a Translator's payload, which follows from its text
+    headers: Headers | None = None  # set for a torch extension
+    generator: str = ""  # for a torch extension: all else that decides the text of its units
 
     @lazy
     def environment(self) -> dict[str, str]:
@@ -96,7 +98,9 @@ class Request:
     @lazy
     def key_inputs(self) -> dict[str, Any]:
         """All that the cache key covers. Entries store it, to explain the next rebuild."""
-        return {
+        headers = self.headers and self.headers._replace(reason="")
+        extension = {"headers": [headers, self.generator]} if headers else {}
+        return extension | {
             "name": self.name,
             "backend": [self.backend.name, self.toolchain.name, platform.machine()],
             "compiler": [

@@ -1,7 +1,9 @@
 """Files, locks, logging, settings and facts about the machine, which know nothing of builds."""
 
+from jitcu_core._system.code_version import CodeVersion
 from jitcu_core._system.files import INCLUDE_DIR, digest_of, unique_id, write_atomically
 from jitcu_core._system.forks import ForkSafeLock
 from jitcu_core._system.locks import file_lock
 from jitcu_core._system.logs import Reporter, log, on_terminal, progress_bar
+from jitcu_core._system.machine import torch_and_python
 from jitcu_core._system.settings import is_enabled, max_cache_bytes, max_jobs, parse_size

@@ -6,7 +6,9 @@ import math
 import os
 import platform
 import re
+import sys
 from collections.abc import Iterator
+from typing import Any
 
 _GROUPS = "/sys/fs/cgroup"
 _MEMBERSHIP = "/proc/self/cgroup"
@@ -64,3 +66,8 @@ def host_features() -> tuple[str, ...]:
             if re.match(r"(flags|Features|features|isa)\s*:", line):
                 return tuple(sorted(line.partition(":")[2].split()))
     return (platform.processor(),)
+
+
+def torch_and_python(torch: Any) -> str:
+    """Names the releases that a library is tied to if it was built against torch's headers."""
+    return f"torch {torch.__version__} for {sys.implementation.cache_tag}{sys.abiflags}"

@@ -49,6 +49,9 @@ static PyModuleDef MODULE = {
                                  {"stamp_files", stamp_files, METH_VARARGS},
                                  {"by_key", by_key, METH_VARARGS},
                                  {"op_kernel", op_kernel, METH_VARARGS},
+                                 {"start_host", start_host, METH_VARARGS},
+                                 {"make_function", make_function, METH_VARARGS},
+                                 {"list_entries", list_entries, METH_O},
                                  {"real_path", real_path, METH_O},
                                  {NULL}},
 };
@@ -68,7 +71,8 @@ static int add_tables(PyObject* module) {
 }
 
 PyMODINIT_FUNC PyInit__native(void) {
-  PyTypeObject* types[] = {&RuntimeType, &FunctionType, &NamespaceType, &KernelType, &LaunchType, &SelectorType};
+  PyTypeObject* types[] = {&RuntimeType, &FunctionType, &NamespaceType, &KernelType,
+                           &LaunchType,  &SelectorType, &ClosureType};
   PyObject* module = PyModule_Create(&MODULE);
   for (size_t i = 0; module && i < Py_ARRAY_LENGTH(types); ++i)
     if (PyModule_AddType(module, types[i]) < 0) Py_CLEAR(module);

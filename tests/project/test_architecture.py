@@ -34,6 +34,7 @@ CORE_LAYERS = [
     "_request",
     "_codegen",
     "_build",
+    "_host",
     "_load",
     "_call",
 ]
@@ -53,6 +54,8 @@ ORDERS = {
 # The only imports of our own code inside a function, as (importer, imported), and why.
 LATE_IMPORTS = {
     ("jitcu_core._call.array_routes", "jitcu_core._call.torch_route"): "imports torch",
+    ("jitcu_core._call.extension", "jitcu_core._host.definitions"): "the same",
+    ("jitcu_core._load.kinds", "jitcu_core._host.table"): "the same",
     ("jitcu.layout._layout", "jitcu.layout._picture"): "imports NumPy",
     ("jitcu.testing", "jitcu._loaders"): "every pytest run imports jitcu.testing",
     ("jitcu.testing", "jitcu_core._interface"): "the same",

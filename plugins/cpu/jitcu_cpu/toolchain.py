@@ -90,7 +90,8 @@ def _standard(job: Job) -> str:
 
 
 def _code_flags(job: Job) -> list[str]:
-    flags = [f"-O{job.options.opt_level}", "-fPIC", "-pthread", "-pipe"]
+    flags = [] if job.torch_extension else [f"-O{job.options.opt_level}"]
+    flags += ["-fPIC", "-pthread", "-pipe"]
     # Unique symbols are shared by all libraries, so a template's static would outlive an edit.
     # And a header must be listed by the path that was searched, not by where a link led.
     if job.probe.version.startswith("gcc"):

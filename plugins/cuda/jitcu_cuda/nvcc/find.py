@@ -117,10 +117,13 @@ def probe_nvcc(compiler: Compiler) -> Probe:
     folders = re.findall(r'"-L([^"]+)"', variables.get("LIBRARIES", ""))
     folders += [f"{top}/lib64", f"{top}/lib"]  # the wheels' nvcc does not mention their lib/
     library_paths = list(dict.fromkeys(map(os.path.normpath, filter(os.path.isdir, folders))))
+    includes = f"{variables.get('INCLUDES', '')} {variables.get('SYSTEM_INCLUDES', '')}"
+    include_paths = [os.path.normpath(path) for path in re.findall(r'"(?:-I)?(/[^"]+)"', includes)]
+    facts = {"nvcc": nvcc, "root": top, "host": host.version}
     return Probe(
         f"nvcc release {release} on {host.version}",
         (*compiler.command, *filter(os.path.isfile, inner), *host.files),
-        {"nvcc": nvcc, "root": top, "library_paths": library_paths, "host": host.version},
+        facts | {"library_paths": library_paths, "include_paths": include_paths},
     )
 
 

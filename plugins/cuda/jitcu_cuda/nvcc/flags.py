@@ -36,6 +36,8 @@ _SHORT_NAMES = {
     "--relocatable-device-code": "-rdc",
     "--std": "-std",
     "--optimize": "-O",
+    "--generate-code": "-gencode",
+    "--maxrregcount": "-maxrregcount",
     "--options-file": "-optf",
 }
 _TAKE_A_VALUE = {*_SHORT_NAMES.values(), "-Xcudafe", "-Xcicc", "-Xfatbin"}

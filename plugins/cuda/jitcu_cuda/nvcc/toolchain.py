@@ -85,6 +85,9 @@ class NvccToolchain(Toolchain):
         objects = [unit.with_suffix(".o") for unit in job.units]
         compiles = []
         for unit, output in zip(job.units, objects, strict=True):
+            if job.torch_extension and unit.suffix != ".cu":
+                compiles += _host_steps(job, unit)
+                continue
             depfile = unit.with_suffix(".d")
             files = ["-MD", "-MF", str(depfile), str(unit), "-o", str(output)]
             # For the files that .incbin reads. Of a .cu unit, --keep leaves the preprocessed text.
@@ -137,24 +140,48 @@ def _nvcc_command(job: Job, flags: NvccFlags) -> list[str]:
     return [job.probe.facts["nvcc"], "-ccbin", job.compiler.helpers["host"], *for_host]
 
 
+def _host_steps(job: Job, unit: Path) -> list[Step]:
+    """Compiles a torch extension's C++ source, which nvcc and its flags never see."""
+    command = [job.compiler.helpers["host"], "-pipe", *_own_host_flags(job), *job.cflags]
+    command += [f"-isystem{path}" for path in job.probe.facts["include_paths"]]
+    if job.options.debug:
+        command.append("-g")
+    depfile, assembled = unit.with_suffix(".d"), unit.with_suffix(".as.d")
+    files = ["-c", "-MD", "-MF", str(depfile), str(unit), "-o", str(unit.with_suffix(".o"))]
+    # The assembler names the files that .incbin reads, or else the preprocessed text does.
+    if job.probe.facts["host"].startswith("gcc") and not any("-flto" in f for f in job.cflags):
+        return [Step((*command, "-Xassembler", f"--MD={assembled}", *files), depfile, unit=unit)]
+    preprocess = (*command, "-E", "-w", str(unit), "-o", str(unit.with_suffix(".ii")))
+    return [Step((*command, *files), depfile, unit=unit), Step(preprocess, unit=unit)]
+
+
+def _given_host_flags(job: Job, flags: NvccFlags) -> list[str]:
+    return flags.host if job.torch_extension else [*flags.host, *job.cflags]
+
+
 def _host_flags(job: Job, flags: NvccFlags) -> list[str]:
+    given = _given_host_flags(job, flags)
+    return _own_host_flags(job) + [flag for flag in given if not flag.startswith("-std=c++")]
+
+
+def _own_host_flags(job: Job) -> list[str]:
     words = ["-fPIC", *(f"-I{path}" for path in job.include_paths)]
     if job.probe.facts["host"].startswith("gcc"):
         # Unique symbols are shared by all libraries, so a template's static would outlive an edit.
         # And a header must be listed by the path that was searched, not by where a link led.
         words += ["-fno-gnu-unique", "-fno-canonical-system-headers"]
-    words += ["-Xpreprocessor", "-v"]  # lists the folders searched, which the cache watches
-    return words + [flag for flag in (*flags.host, *job.cflags) if not flag.startswith("-std=c++")]
+    return [*words, "-Xpreprocessor", "-v"]  # lists the folders searched, which the cache watches
 
 
 def _compile_flags(job: Job, flags: NvccFlags) -> list[str]:
-    options, host = job.options, (*flags.host, *job.cflags)
+    options, host = job.options, _given_host_flags(job, flags)
     debug = options.debug or "-G" in flags.compile or "--device-debug" in flags.compile
     words = ["--expt-relaxed-constexpr", *device_flags(job, debug)]
     if debug:
         words.append("-g")
     # The user's flag replaces ours: nvcc warns about a repeat, and puts its -O after the host's.
-    if "-O" not in flags.values and not any(flag.startswith("-O") for flag in host):
+    has_level = "-O" in flags.values or any(flag.startswith("-O") for flag in host)
+    if not has_level and not job.torch_extension:
         words.append(f"-O{options.opt_level}")
     if "-std" not in flags.values:
         given = [flag for flag in host if flag.startswith("-std=c++")]

@@ -26,7 +26,7 @@ _NVCC_FLAG = re.compile(
     r"-[DUI].+|-O=?\d|-std=c\+\+\d+|-c|-MD|--keep|-w|-Xptxas=.+|-rdc=false|-cudart=\w+"
     r"|--?(gencode|generate-code|arch|gpu-architecture)=(?!.*(lto|native)).+"
     r"|--?(use_fast_math|lineinfo|generate-line-info|expt-relaxed-constexpr|restrict)"
-    r"|--?((expt-)?extended-lambda|Wno-deprecated-gpu-targets)"
+    r"|--?((expt-)?extended-lambda|Wno-deprecated-gpu-targets|res-usage|extra-device-vectorization)"
     r"|--?(ftz|prec-div|prec-sqrt|fmad|maxrregcount|diag-suppress)=[\w,]+"
 )
 # None of these makes the code depend on a file, a line number or the building machine.

@@ -1,0 +1,3 @@
+#pragma once
+#include <pybind11/pybind11.h>
+#include <torch/all.h>

@@ -1,0 +1,3 @@
+#pragma once
+#include <ATen/ATen.h>
+#include <jitcu/lean/parts/library.h>

@@ -1,0 +1,160 @@
+// The table of host.h, through which a library calls back into Python.
+#include <dlfcn.h>
+#include <jitcu/detail/host.h>
+#include <pthread.h>
+
+#include "dispatcher.h"
+
+#if PY_VERSION_HEX < 0x030D0000
+#define Py_IsFinalizing _Py_IsFinalizing
+#endif
+
+// pybind11 runs a function under the GIL, and sources rely on that. Here each call back into torch
+// lets go of the GIL, and a function's own threads need it. So functions run under this lock instead.
+static pthread_mutex_t function_lock = PTHREAD_MUTEX_INITIALIZER;
+static __thread bool holds_function_lock;
+
+// The caller must not hold the GIL while it takes the lock, since the lock's holder may need the GIL.
+static int set_lock(int held) {
+  const bool was_held = holds_function_lock;
+  if (held && !was_held) pthread_mutex_lock(&function_lock);
+  if (!held && was_held) pthread_mutex_unlock(&function_lock);
+  holds_function_lock = held;
+  return was_held;
+}
+
+static void renew_lock(void) {
+  pthread_mutex_init(&function_lock, NULL);
+  if (holds_function_lock) pthread_mutex_lock(&function_lock);
+}
+
+struct jitcu_frame {
+  PyThreadState* thread;
+  int held_lock;  // before the call
+  PyObject* result;
+};
+
+// The GIL is kept from here on, so that the destructors that follow need not wait for it again.
+static void reenter(jitcu_frame* frame) {
+  if (!frame->held_lock) set_lock(false);
+  PyEval_RestoreThread(frame->thread);
+}
+
+static void host_return(jitcu_frame* frame, const jitcu_value* value) {
+  bool unused = false;
+  reenter(frame);
+  frame->result = to_python(value, &unused);
+}
+
+static COLD void host_raise(jitcu_frame* frame, const char* kind, const char* message, jitcu_object* cause) {
+  reenter(frame);
+  PyObject* error =
+      cause ? Py_NewRef(cause->identity_) : PyObject_CallFunction(python_host.make_error, "sy", kind, message);
+  if (error) PyErr_SetObject((PyObject*)Py_TYPE(error), error);
+  Py_XDECREF(error);
+}
+
+// Returns a borrowed callable. Operations are never dropped.
+static PyObject* find_operation(const char* name) {
+  PyObject* key = PyLong_FromVoidPtr((void*)name);
+  PyObject* found = key ? PyDict_GetItemWithError(python_host.operations, key) : NULL;
+  if (UNLIKELY(!found && !PyErr_Occurred())) {
+    PyObject* made = PyObject_CallFunction(python_host.resolve, "s", name + (name[0] == '!'));
+    found = made ? PyDict_SetDefault(python_host.operations, key, made) : NULL;
+    Py_XDECREF(made);
+  }
+  Py_XDECREF(key);
+  return found;
+}
+
+// C++ never sees __torch_function__, of a subclass or of a mode, so neither may the operation.
+static PyObject* run_operation(const char* name, const jitcu_value* arguments, size_t count) {
+  PyObject *stack[count + 1], *result = NULL;
+  bool may_override = false;
+  if (!(stack[0] = find_operation(name))) return NULL;
+  size_t done = 0;
+  while (done < count && (stack[done + 1] = to_python(arguments + done, &may_override))) ++done;
+  PyObject* modes = done == count ? PyObject_CallNoArgs(python_host.count_modes) : NULL;
+  if (modes) {
+    if (UNLIKELY(may_override || PyObject_IsTrue(modes)))
+      result = PyObject_Vectorcall(python_host.without_overrides, stack, count + 1, NULL);
+    else result = PyObject_Vectorcall(stack[0], stack + 1, count, NULL);
+    Py_DECREF(modes);
+  }
+  while (done) Py_DECREF(stack[done--]);
+  return result;
+}
+
+static int take_result(PyObject* object, const jitcu_value* arguments, size_t count, const jitcu_pattern* wanted,
+                       jitcu_value* result) {
+  // An argument that comes back keeps its handle, so that `x.to(...).sizes()` lives as long as x.
+  for (size_t i = 0; i < count && wanted->tag_ == JITCU_IS_TENSOR; ++i) {
+    jitcu_object* given = (jitcu_object*)arguments[i].pointer_;
+    if (arguments[i].tag_ == JITCU_IS_TENSOR && given && given->identity_ == object) {
+      __atomic_add_fetch(&given->references_, 1, __ATOMIC_RELAXED);
+      *result = arguments[i];
+      return 0;
+    }
+  }
+  const int status = to_value(wanted, object, TRUSTED, result);
+  if (status == NO_MATCH) PyErr_Format(PyExc_TypeError, "torch returned %R, which C++ did not expect.", object);
+  return status == MATCHED ? 0 : -1;
+}
+
+// Global objects are destroyed after Python has ended.
+static bool python_is_gone(void) { return !Py_IsInitialized() || Py_IsFinalizing(); }
+static jitcu_object TOO_LATE = {.references_ = INT64_MAX / 2, .data_ = "Python has shut down."};
+
+static jitcu_object* host_call(const char* name, const jitcu_value* arguments, size_t count,
+                               const jitcu_pattern* wanted, jitcu_value* result) {
+  if (UNLIKELY(python_is_gone() && !PyGILState_GetThisThreadState())) return &TOO_LATE;
+  const PyGILState_STATE state = PyGILState_Ensure();
+  PyObject* object = run_operation(name, arguments, count);
+  if (name[0] == '!') next_epoch();
+  const bool failed = !object || (wanted && take_result(object, arguments, count, wanted, result) < 0);
+  jitcu_object* error = failed ? exception_handle() : NULL;
+  Py_XDECREF(object);
+  PyGILState_Release(state);
+  return error;
+}
+
+static jitcu_object* host_refresh(jitcu_object* object) {
+  if (UNLIKELY(python_is_gone() && !PyGILState_GetThisThreadState())) return NULL;
+  const PyGILState_STATE state = PyGILState_Ensure();
+  jitcu_object* error = read_metadata(object) < 0 ? exception_handle() : NULL;
+  PyGILState_Release(state);
+  return error;
+}
+
+static void host_free(jitcu_value* value) {
+  if (python_is_gone()) return;
+  const PyGILState_STATE state = PyGILState_Ensure();
+  free_value(value);
+  PyGILState_Release(state);
+}
+
+static void host_destroy(jitcu_object* object) {
+  if (python_is_gone()) return;
+  const PyGILState_STATE state = PyGILState_Ensure();
+  free_handle(object);
+  PyGILState_Release(state);
+}
+
+const jitcu_host jitcu_host_2 = {sizeof(jitcu_host), &current_epoch, host_call,   host_free, host_refresh,
+                                 host_destroy,       set_lock,       host_return, host_raise};
+
+static PyObject* start_host(PyObject* module, PyObject* args) {
+  if (!PyArg_ParseTuple(args, "O!O!OOOOOOO", &PyType_Type, &python_host.tensor_type, &PyType_Type,
+                        &python_host.parameter_type, &python_host.resolve, &python_host.describe, &python_host.encode,
+                        &python_host.decode, &python_host.count_modes, &python_host.without_overrides,
+                        &python_host.make_error) ||
+      !(python_host.operations = PyDict_New()))
+    return NULL;
+  Py_INCREF(args);  // it keeps them all
+  pthread_atfork(NULL, NULL, renew_lock);
+  // Python opened this module for itself alone, and libraries must find the table in it.
+  Dl_info own;
+  if (!dladdr(&function_lock, &own) || !dlopen(own.dli_fname, RTLD_NOW | RTLD_NOLOAD | RTLD_GLOBAL))
+    return PyErr_Format(PyExc_OSError, "Cannot share the dispatcher's table: %s", dlerror());
+  Py_RETURN_NONE;
+}
