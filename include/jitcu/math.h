@@ -21,6 +21,8 @@
 #define JITCU_MATH_UNROLL_
 #endif
 
+#include <jitcu/detail/hide_macros.h>
+
 namespace jitcu_detail::helpers_ {
 
 // Each function is a struct with of_(double) and of_(float).
@@ -116,6 +118,8 @@ JITCU_MATH_ void apply_(Item_ (&out_)[Count_], const Item_ (&in_)[Count_]) {
 }
 
 }  // namespace jitcu_detail::helpers_
+
+#include <jitcu/detail/restore_macros.h>
 
 // A built-in array cannot be returned, so its form takes the output first. That may be the input.
 #define JITCU_OFFER_(name_, struct_)                                                                           \

@@ -9,6 +9,8 @@
 #include <stdio.h>
 #endif
 
+#include <jitcu/detail/hide_macros.h>
+
 namespace jitcu_detail::helpers_ {
 
 // The GPU's buffer for printf is small and drops its oldest text, so a large array shows its edges.
@@ -167,6 +169,8 @@ template <class Item_, int Rank_> JITCU_HOST_DEVICE void show_(const jc::View<It
 }
 
 }  // namespace jitcu_detail::helpers_
+
+#include <jitcu/detail/restore_macros.h>
 
 namespace jc {
 

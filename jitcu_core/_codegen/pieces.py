@@ -8,6 +8,8 @@ from jitcu_core._codegen.scan import Declaration
 
 AFTER_SOURCE = "#include <jitcu/detail/after_source.h>"
 _SOURCES_MARK = "// JITCU_SOURCES"
+# #undef refuses these. A macro's value may hold them, as in -DOPS=add,xor.
+_NO_MACRO_NAME = r"defined|compl|bit(and|or)|(and|or|xor|not)(_eq)?"
 
 
 def split_at_sources(code: str) -> tuple[str, str]:
@@ -25,7 +27,7 @@ def without_macros_of(flags: Iterable[str], code: str) -> str:
     # Some compilers take a list, as in -Da=1,b=2. To set aside a name that is no macro does no harm.
     lists = re.findall(r"(?:^|[\s,=])(?:-D|--define-macro)[\s,=]*(\S+)", " ".join(flags))
     found = (name for text in lists for name in re.findall(r"(?:^|,(?:-D)?)([A-Za-z]\w*)", text))
-    names = sorted({name for name in found if not name.isupper()} - {"defined"})
+    names = sorted({n for n in found if not n.isupper() and not re.fullmatch(_NO_MACRO_NAME, n)})
     before = "".join(f'#pragma push_macro("{name}")\n#undef {name}\n' for name in names)
     return before + code + "".join(f'#pragma pop_macro("{name}")\n' for name in names)
 

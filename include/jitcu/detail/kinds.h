@@ -4,6 +4,8 @@
 
 #include <jitcu/detail/types.h>
 
+#include <jitcu/detail/hide_macros.h>
+
 namespace jitcu_detail::helpers_ {
 
 template <class First_, class Second_> constexpr bool is_same_ = false;
@@ -23,5 +25,7 @@ JITCU_DETECT_(has_items_, void(some_<Type_>->size()), void(some_<typename Type_:
 JITCU_DETECT_(has_float_, static_cast<float>(*some_<Type_>))
 
 }  // namespace jitcu_detail::helpers_
+
+#include <jitcu/detail/restore_macros.h>
 
 #endif

@@ -76,6 +76,34 @@ def test_a_flags_macro_reaches_the_source_and_not_the_entry_of_a_function(load):
     assert load(source, **flags).f(10) == 14
 
 
+def test_a_flags_macro_may_hold_a_list_of_any_words():
+    source = """#define TEXT(...) #__VA_ARGS__
+        #define SIZE(...) sizeof TEXT(__VA_ARGS__)
+        extern "C" int f(void*) { return SIZE(OPS); }"""
+    words = "add,or,xor,not_eq,bitand,compl,defined,int"
+    assert cpu(source, extra_cflags=[f"-DOPS={words}"]).f() == len(words) + 1
+
+
+@pytest.mark.parametrize("backend", ["cpu", "cuda"])
+def test_no_macro_reaches_the_members_that_the_helpers_use(backend):
+    # CUDA's own headers for math.h have parameters that are called size.
+    source = """#include <jitcu/print.h>
+        #ifdef JITCU_EMULATED
+        #include <jitcu/math.h>
+        #endif
+        __global__ void k(int* out) { jc::print_from(*out = size + rank + layout + data, 1); }"""
+    defines = {"size": 4000, "rank": 300, "layout": 20, "data": 1}
+    if backend == "cpu":
+        out = np.zeros(1, np.int32)
+        jitcu.load_kernels("k", source, backend="cpu", defines=defines).k[1, 1](out)
+        assert out[0] == 4321
+    else:
+        need("nvrtc")
+        options = {"toolchain": "nvrtc", "defines": defines, "arches": ARCHES}
+        mod = jitcu.load_kernels("k", source, backend="cuda", **options)
+        assert ", 4321;" in kernel_file.dump("ptx", jitcu.build_info(mod).path)
+
+
 @pytest.mark.parametrize("toolchain", ["nvrtc", pytest.param("nvcc", marks=pytest.mark.nvcc)])
 def test_no_macro_reaches_the_entry_or_the_types_of_a_cuda_kernel(toolchain):
     need(toolchain)

@@ -8,8 +8,8 @@ _FLAG = re.compile(r"(-[DU]|--(?:un)?define-macro=)=?(\w+)([^=]*)(?:=(.*))?", re
 _PUSH = re.compile(rb'^#pragma push_macro\("(\w+)"\)\n#undef \w+\n', re.M)
 _POP = re.compile(rb'^#pragma pop_macro\("(\w+)"\)\n', re.M)
 _ENTRY = re.compile(rb'^ *#include ".*/kernels/entry\.h"\n', re.M)
-# The headers whose types have members with plain names such as `size`.
-_HAS_MEMBERS = re.compile(r"/jitcu/(ops|detail/types)\.h$")
+# The headers that use members with plain names such as `size`.
+_HAS_MEMBERS = re.compile(r"/jitcu/(ops|print|detail/(kinds|types))\.h$")
 
 
 def without_push_macro(unit: bytes, flags: Sequence[str]) -> bytes:
