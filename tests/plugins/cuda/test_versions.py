@@ -121,6 +121,12 @@ def test_nvrtc_takes_the_usual_flags_of_nvcc(tmp_path):
     assert stored(mod) == [4234]
 
 
+def test_nvrtc_takes_a_list_of_macros_as_nvcc_does():
+    source = "#ifndef TENS\n#define TENS 0\n#endif\n" + STORE % "(FIRST) + TENS + max(PAIR)"
+    mod = kernels(source, extra_cuda_cflags=["-DFIRST=4200,TENS=30", "-DPAIR=4,1"])
+    assert stored(mod) == [4234]
+
+
 @pytest.mark.parametrize("flag", ["--default-stream=per-thread", "-Xcompiler=-funsigned-char"])
 def test_a_flag_that_nvrtc_lacks_is_traced_to_its_option(flag):
     name = re.search(r"default-stream|funsigned-char", flag)[0]

@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable, Iterator
 
 _INCLUDE = re.compile(r"(?:-I|--include-path|-isystem|--system-include|-idirafter)=?(.+)", re.S)
+# nvcc takes -DA=1,B=2 for two macros, and NVRTC for one whose value has a comma.
+_MACRO_LIST = re.compile(r"""(?:-D=?|--define-macro=)(\w+(?:=[^,="'\\]*)?(?:,\w+=[^,="'\\]*)+)""")
 _FOR_HOST_COMPILER = ("-Xcompiler", "--compiler-options")
 # nvcc takes the value of these as the next word too. NVRTC wants it in the same word.
 _TAKES_A_VALUE = re.compile(
@@ -33,6 +35,8 @@ def translate(given: Iterable[str]) -> tuple[list[str], list[str]]:
     for flag in _without_host_flags(_one_word_each(given)):
         if match := _INCLUDE.fullmatch(flag):
             folders.append(os.path.abspath(match[1]))
+        elif match := _MACRO_LIST.fullmatch(flag):
+            flags += [f"-D{macro}" for macro in match[1].split(",")]
         elif not _NO_EFFECT.fullmatch(flag):
             flags.append(flag)
     return flags, folders
