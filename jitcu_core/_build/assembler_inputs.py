@@ -41,7 +41,7 @@ def with_assembler_inputs(outcome: Outcome) -> Outcome:
 
 def are_all_known(outcomes: Sequence[Outcome], flags: Sequence[str]) -> bool:
     """Whether `with_assembler_inputs` has covered every compile."""
-    at_link = any(flag.startswith("-flto") for flag in flags)  # where the assembler then runs
+    at_link = any(re.search(r"(^|[\s,=\"])-flto", flag) for flag in flags)  # where the assembler then runs
     compiles = [outcome for outcome in outcomes if outcome.step.depfile]
     return bool(compiles) and all(
         str(each.step.unit) in (each.report.inputs or ()) or (_depfiles(each) and not at_link)
@@ -55,7 +55,7 @@ def has_assembler_inputs(outcome: Outcome) -> bool:
 
 
 def _depfiles(outcome: Outcome) -> list[str]:
-    return list(option_values(outcome.step.command, "--MD"))
+    return list(option_values(with_response_files(outcome.step.command), "--MD"))
 
 
 def _preprocessed(unit: Path) -> list[Path]:

@@ -68,7 +68,9 @@ def find_inputs(
     sources = [source.path for source in request.sources if source.path]
     compiled = [source.path for source in request.sources if source.path and not source.is_object]
     unfiled = [source.data for source in request.sources if source.path is None]
-    unfiled.append(os.fsencode("\n".join([request.defines, *macro_definitions(flags)])))
+    # The commands have the macros as the compiler got them, after a toolchain has split any list.
+    macros = dict.fromkeys(macro_definitions(with_response_files(words)))
+    unfiled.append(os.fsencode("\n".join([request.defines, *macros])))
     texts = Texts([*compiled, *headers], unfiled)
 
     parts, precompiled = list(driver_parts(flags)), list(precompiled_headers(flags, compiled))

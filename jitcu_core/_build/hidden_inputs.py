@@ -16,6 +16,7 @@ _NAMES_NO_INPUT = re.compile(
 )
 _OUTPUT_FOLLOWS = ("-D", "-Map", "--Map")
 _RESPONSE_FILE = re.compile(r"(?:^|[,=])@([^,]+)")
+_OPTIONS_FILE = ("--options-file", "-optf")  # another spelling, which takes a list of files
 _COMMAND = re.compile(r"""["'](/[^"'\n]+)["']|(?<![\w$})/])(/[^\s"';)]+)|\bexec +([\w.+-]+)""")
 # With these the compiler finds files by rules of its own, unless the flag's value is the file.
 _FINDS_ITS_INPUT = (
@@ -31,8 +32,12 @@ _DRIVER_PARTS = ("specs", "cc1", "cc1plus", "as", "collect2", "ld", "ld.bfd", "l
 def with_response_files(flags: Sequence[str]) -> list[str]:
     """The flags, and those in the response files that they name, to any depth."""
     words, seen = list(flags), set()
-    for word in words:
-        for path in _RESPONSE_FILE.findall(word):
+    for index, word in enumerate(words):
+        paths = _RESPONSE_FILE.findall(word[1:-1] if word.startswith('"@') else word)
+        if word.startswith(_OPTIONS_FILE):
+            value = word.partition("=")[2] or "".join(words[index + 1 : index + 2])
+            paths += [value, *value.split(",")]
+        for path in paths:
             if path not in seen and os.path.isfile(path):
                 seen.add(path)
                 words += _split(_read(path))

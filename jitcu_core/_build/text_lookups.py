@@ -14,10 +14,13 @@ from jitcu_core._cache.manifest import LARGE_FILE_BYTES, settled_stamps
 
 _OPERATORS = (b"__has_include", b"__has_include_next", b"__has_embed")
 # The patterns are compiled on first use, since a process that only hits the cache needs none.
-_SPLICE = rb"\\\r?\n"
+_SPLICE = rb"\\[ \t]*\n"
+_SPLICE_IN_WORD = rb"\\(?<=\w\\)[ \t]*[\r\n]+\w"
+_BLANKS = bytes.maketrans(b"\r\f\v", b"\n  ")
 # Each alternative also ends at the end of the text or line, so that none is tried twice.
 _LITERAL_OR_COMMENT = (
-    rb"""(?s)(R"(\w{0,16})\(.*?(?:\)\2"|\Z)|"(?:\\.|[^"\\\n])*"?|'(?:\\.|[^'\\\n]){1,8}')"""
+    rb"""(?s)(R"([^\s()\\"]{0,16})\(.*?(?:\)\2"|\Z)|"(?:\\.|[^"\\\n])*"?|'(?:\\.|[^'\\\n]){1,8}'"""
+    rb"|__has_\w+[ \t]*\([ \t]*<[^<>\n]{1,4096}>)"  # a // in such a name starts no comment
     rb"|//[^\n]*|/\*.*?(?:\*/|\Z)"
 )
 _DIRECTIVE = rb"#[ \t]*((?:if|elif|define)\b[^\r\n]*)"
@@ -156,10 +159,11 @@ def _asked_through_macros(lines: tuple[bytes, ...], directives: tuple[bytes, ...
 
 def summarize(text: bytes) -> Summary:
     # Most files have none of the words, and a search of the raw text shows that fastest.
-    may_embed = b"embed" in text and re.search(_EMBED, text)
+    may_embed = b"embed" in text and re.search(_EMBED, _plainly_spelled(text))
     code = b""
-    if may_embed or b"__has_include" in text or b"_embed" in text or re.search(_ASSEMBLER_INPUT, text):
-        code = _without_comments(re.sub(_SPLICE, b"", text))
+    may_ask = b"__has_include" in text or b"_embed" in text or re.search(_SPLICE_IN_WORD, text)
+    if may_embed or may_ask or re.search(_ASSEMBLER_INPUT, text):
+        code = _without_comments(_plainly_spelled(text))
     return Summary(
         [line for line in re.findall(_DIRECTIVE, code) if b"__has_" in line and _asks(line)],
         [os.fsdecode(name) for name in re.findall(_EMBED, code)],
@@ -186,7 +190,15 @@ def _asks(line: bytes) -> bool:
 
 def _read_directives(text: bytes) -> bytes:
     """The #if, #elif and #define lines, without their first character."""
-    return b"\n".join(re.findall(_DIRECTIVE, re.sub(_SPLICE, b"", text)))
+    return b"\n".join(re.findall(_DIRECTIVE, _plainly_spelled(text)))
+
+
+def _plainly_spelled(text: bytes) -> bytes:
+    """The text with one kind of line end, its continued lines joined, and # for its digraph."""
+    if b"\r" in text or b"\f" in text or b"\v" in text:
+        text = text.replace(b"\r\n", b"\n").translate(_BLANKS)
+    text = re.sub(_SPLICE, b"", text)
+    return text.replace(b"%:", b"#") if b"%" in text else text  # one byte is found much faster
 
 
 def _read_includes(text: bytes) -> list[str]:

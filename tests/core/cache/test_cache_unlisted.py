@@ -1,12 +1,16 @@
 """Inputs that no depfile lists are tracked, or else the build is not cached."""
 
 import os
+import re
 import subprocess
 
 import pytest
 from cache_support import assert_noticed, define, outcome, write
 from optional import need
-from support import cpu, cuda, returning
+from support import ARCHES, cached, cpu, cuda, returning
+
+import jitcu
+from jitcu_cuda.kernels import kernel_file
 
 pytestmark = pytest.mark.usefixtures("cache")
 BLOB = '\nextern "C" __attribute__((visibility("hidden"))) const char blob[];\n'
@@ -69,6 +73,13 @@ def test_incbin_that_macros_put_together(tmp_path, monkeypatch, compiler, suffix
     assert load("int b;") == (2, "built")
 
 
+@pytest.mark.nvcc
+def test_incbin_that_nvccs_host_compiler_leaves_to_the_link(tmp_path):
+    blob = write(tmp_path / "table.bin", "1")
+    source = write(tmp_path / "a.cpp", embedding(rf'".incbin \"{blob}\""'))
+    assert_noticed(lambda: write(blob, "2"), source, cuda, extra_cuda_cflags=["-Xcompiler=-flto"])
+
+
 def test_incbin_whose_name_the_assembler_puts_together(tmp_path, monkeypatch, caplog):
     monkeypatch.setenv("CXX", need("clang++"))  # its assembler does not say what it read
     blob = write(tmp_path / "table.bin", "1")
@@ -118,6 +129,53 @@ def test_has_include_through_macros_from_elsewhere(tmp_path, question, arguments
         extra_include_paths=[tmp_path],
         **arguments,
     )
+
+
+def test_has_include_in_every_spelling(tmp_path):
+    spellings = [
+        "%:if __has_include(<0.h>)",
+        "#\fif __has_include(<1.h>)",
+        "#if __has_inc\\\nlude(<2.h>)",
+        "#if \\ \n __has_include(<3.h>)",
+        "// a line that ends in CR\r#if __has_include(<4.h>)",
+        "#if __has_include(<.//5.h>)",
+        'const char* raw = R"-(" /*)-";\n#if __has_include(<6.h>)',
+        "#define NAME <7.h>\r%:\vif __has_include(NAME)",
+    ]
+    for index, line in enumerate(spellings):
+        write(tmp_path / f"asks{index}.h", f"{line}\n+ 1\n#endif\n")
+    # The sum goes on after the one header that has a declaration of its own.
+    write(tmp_path / "asks6.h", f"{spellings[6]}\n#define SIX 1\n#else\n#define SIX 0\n#endif\n")
+    terms = "".join(f"\n#include <asks{index}.h>\n" for index in range(8) if index != 6)
+    source = returning(f"SIX {terms}", "#include <asks6.h>")
+
+    def load():
+        return outcome(cpu(source, extra_include_paths=[tmp_path], extra_cflags=["-w"]))
+
+    assert [load(), load()] == [(0, "built"), (0, "hit")]
+    for index in range(len(spellings)):
+        write(tmp_path / f"{index}.h", "")
+        assert load() == (index + 1, "built"), spellings[index]
+
+
+@pytest.mark.nvcc
+def test_macros_from_nvccs_lists_and_options_files(tmp_path):
+    inner = write(tmp_path / "inner", "-DSTART=4200 -DUNUSED=1,NAME='<extra.h>'")
+    flags = ["-optf", str(write(tmp_path / "outer", f"--options-file {inner}"))]
+    source = IF_FOUND.format("__has_include(NAME)")
+    source += "__global__ void k(int* out) { *out = START + VALUE; }"
+
+    def load():
+        options = {"extra_cuda_cflags": flags, "extra_include_paths": [tmp_path], "arches": ARCHES}
+        mod = jitcu.load_kernels("k", source, backend="cuda", toolchain="nvcc", **options)
+        ptx = kernel_file.dump("ptx", jitcu.build_info(mod).path)
+        return int(re.search(r", (4\d\d\d);", ptx)[1]), cached(mod)
+
+    assert [load(), load()] == [(4201, False), (4201, True)]
+    write(tmp_path / "extra.h", "")
+    assert load() == (4202, False)
+    write(inner, inner.read_text().replace("4200", "4300"))
+    assert load() == (4302, False)
 
 
 @pytest.mark.parametrize("macro", ["__has_include(#x)", "__has_include(<x>)"])
