@@ -116,7 +116,7 @@ class Arguments:
         self._reseed = place.keep_random_state()
         place.backend.synchronize()
         for name, array in self._given:
-            if not isinstance(array, numpy.ndarray) or array.flags.writeable:
+            if _is_writable(array):
                 self._arrays.append(_save(name, array))
         self._originals = [array.saved for array in self._arrays]
         place.backend.synchronize()
@@ -215,7 +215,7 @@ class Arguments:
         for (name, first), (_, second) in pairs:
             if first is not second or any(first is given for _, given in self._given):
                 continue
-            if isinstance(first, numpy.ndarray) and not first.flags.writeable:
+            if not _is_writable(first):
                 continue
             with contextlib.suppress(TypeError):  # it is not dense
                 array = _save(name, first)
@@ -303,8 +303,7 @@ class Arguments:
         for array in arrays_reached_by(
             reference, lambda value: [a for _, a in arrays_in(value, "")]
         ):
-            is_writable = not isinstance(array, numpy.ndarray) or array.flags.writeable
-            if is_writable and not any(array is given for _, given in self._given):
+            if _is_writable(array) and not any(array is given for _, given in self._given):
                 with contextlib.suppress(TypeError, MemoryError, RuntimeError):
                     saved.append(_save("", array))
         return [a for a in saved if not any(overlap(a.memory, b.memory) for b in self._arrays)]
@@ -377,6 +376,23 @@ def _differ(got: Any, wanted: Any) -> bool:
     except AssertionError:
         return True
     return False
+
+
+def _is_writable(array: Any) -> bool:
+    """torch has no flag for a tensor that lies in a read-only file, and a write to it is fatal."""
+    if isinstance(array, numpy.ndarray):
+        return bool(array.flags.writeable)
+    if not isinstance(array, torch.Tensor) or not array.is_cpu:
+        return True
+    with contextlib.suppress(RuntimeError, OSError):  # it has no storage, or there is no /proc
+        storage = array.untyped_storage()
+        if not storage.resizable():  # else torch allocated it
+            with open("/proc/self/maps", "rb") as maps:
+                for span, permissions, *_ in map(bytes.split, maps):
+                    start, end = (int(address, 16) for address in span.split(b"-"))
+                    if start <= storage.data_ptr() < end:
+                        return b"w" in permissions
+    return True
 
 
 def _save(name: str, array: Any) -> _SavedArray:

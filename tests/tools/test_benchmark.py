@@ -450,3 +450,14 @@ def test_a_kernels_integer_output_is_told_from_inputs_that_are_not_const():
     compare({"both": lib.both}, args, reference=lib.both, **QUICK)
     with pytest.raises(AssertionError, match=r"lazy: args\[1\]"):
         compare({"lazy": lib.lazy}, args, reference=lib.both, **QUICK)
+
+
+@pytest.mark.filterwarnings("ignore:The given NumPy array is not writable")
+def test_a_tensor_in_a_read_only_file_is_never_written(tmp_path):
+    np.save(tmp_path / "small.npy", np.full(8, 1e-7, np.float32))
+    small = torch.from_numpy(np.load(tmp_path / "small.npy", mmap_mode="r"))
+    with pytest.raises(AssertionError, match="twice"):
+        compare({"twice": lambda: small * 2}, reference=lambda: small * 1, **QUICK)
+    with pytest.raises(AssertionError, match="twice"):
+        compare({"twice": lambda x: x * 2}, (small,), reference=torch.clone, **QUICK)
+    assert len(compare({"same": lambda: small}, reference=lambda: small, **QUICK)) == 1
