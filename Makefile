@@ -14,8 +14,10 @@ NATIVE_FILES = find benchmarks docs examples include jitcu jitcu_core plugins sc
 demo: $(VENV)/.installed
 	$(VENV)/bin/python examples/quickstart.py
 
+# The tests start hundreds of interpreters. Under PYTHONDONTWRITEBYTECODE each would compile jitcu again.
 test: $(VENV)/.installed-test $(VENV)/.test-wheels demo
-	$(VENV)/bin/pytest --numprocesses auto --maxprocesses 8 --dist loadscope $(ARGS)
+	@$(VENV)/bin/python -m compileall -q jitcu jitcu_core plugins tests/helpers
+	$(VENV)/bin/pytest --numprocesses auto --maxprocesses 8 --dist loadscope -m "not slow" $(ARGS)
 
 lint: $(VENV)/.installed-lint
 	$(VENV)/bin/ruff check

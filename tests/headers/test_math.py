@@ -285,6 +285,7 @@ def arithmetic(listing):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("nvrtc")
 @pytest.mark.parametrize("toolchain", ["nvrtc", pytest.param("nvcc", marks=pytest.mark.nvcc)])
 def test_the_fast_forms_are_single_instructions(toolchain):

@@ -371,6 +371,7 @@ def test_users_macros_and_names_do_not_clash_with_the_header(load):
     assert lib.run() == 3
 
 
+@pytest.mark.slow
 @pytest.mark.nvcc
 def test_the_same_sources_build_for_cuda():
     for source, kernels in (FUSED, 4), (PORTABLE, 12):

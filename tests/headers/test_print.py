@@ -275,6 +275,7 @@ def cute(defines):
     return cuda(CUTE, defines=defines, external_libs=["cutlass"], strict=False)
 
 
+@pytest.mark.slow
 @pytest.mark.nvcc
 def test_cute_tensors_print_on_the_host(cute, capfd):
     cute.on_host(torch.arange(5.0))
@@ -288,6 +289,7 @@ def test_cute_tensors_print_on_the_gpu(cute, capfd):
     assert capfd.readouterr().out == TENSORS
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("nvrtc")
 def test_cute_tensors_compile_with_nvrtc(defines):
     mod = kernels(CUTE, defines=defines, external_libs=["cutlass"])

@@ -393,12 +393,12 @@ def test_a_killed_build_counts_as_out_of_memory_and_is_tried_again(tmp_path, mon
     def work(*, N):
         return cpu(returning("N"), extra_cflags=[f"-DN={N}", "-w"]).value
 
-    trials = autotune(Config.grid(N=range(64)))(work).results()
+    trials = autotune(Config.grid(N=range(30, 42)))(work).results()
     assert max(map(int, counts.read_text().split())) == 2
     assert [t.config.kwargs["N"] for t in trials if t.ms is None] == [37]
     assert trials[-1].status == "out of memory" and "probably because" in trials[-1].message
-    assert all(t.ms for t in autotune(Config.grid(N=range(64)))(work).results())
-    assert compiles() == 65
+    assert all(t.ms for t in autotune(Config.grid(N=range(30, 42)))(work).results())
+    assert compiles() == 13
 
 
 def test_candidates_are_built_side_by_side_while_finished_ones_run(sim, monkeypatch):

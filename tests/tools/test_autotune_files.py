@@ -210,6 +210,7 @@ def test_a_device_that_was_broken_before_blames_no_candidate(start, sim, path):
     assert not path.exists()
 
 
+@pytest.mark.slow
 def test_concurrent_writers_lose_nothing(path):
     code = """
         import sys

@@ -110,6 +110,7 @@ def test_a_tuned_method_makes_no_cycle_with_its_object():
         gc.enable()
 
 
+@pytest.mark.slow
 def test_a_pickle_works_with_or_without_a_name(tmp_path):
     assert pickle.loads(pickle.dumps(renamed)) is renamed
     (tmp_path / "mine.py").write_text("def build(n, *, N):\n    return N.__mul__\n")

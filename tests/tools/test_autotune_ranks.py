@@ -8,6 +8,8 @@ import sys
 import pytest
 from support import ROOT
 
+pytestmark = pytest.mark.slow
+
 RANK = """
 import gc, json, sys, weakref
 import torch, torch.distributed as dist

@@ -104,6 +104,7 @@ def test_a_kernel_runs(lib):
     torch.testing.assert_close(c, a + b / 3)
 
 
+@pytest.mark.slow
 @pytest.mark.nvcc
 def test_files_flags_and_the_build_directory(tmp_path, monkeypatch):
     need("cuobjdump")
@@ -268,6 +269,7 @@ def cute():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.nvcc
 def test_the_cute_helpers_print(cute, capfd):
     with pytest.raises(jitcu.KernelError, match="kErrorInternal: Error Internal"):

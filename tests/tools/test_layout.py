@@ -72,6 +72,7 @@ def test_every_operation_agrees_with_cute(capfd):
     assert [line.partition(": we")[0] for line in found] == [str(control[0])], found
 
 
+@pytest.mark.slow
 def test_cute_rejects_what_we_reject():
     _, refused = cases(SEED, COUNT)
     # These two are limits of ours.
@@ -184,6 +185,7 @@ def test_any_object_can_name_a_type_in_defines():
         cpu(source, defines={"T": SimpleNamespace(cxx_type="int\n#error")})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("package", "advice"), [("tensor_layouts", '"tensor-layouts>='), ("matplotlib", "matplotlib")]
 )

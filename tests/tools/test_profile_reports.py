@@ -87,6 +87,7 @@ def test_filters_add_up_and_top_cuts_the_tables(read):
     assert len(table(out, GLOBAL)) == len(table(out, "Stalls")) == 1
 
 
+@pytest.mark.slow
 def test_each_launch_keeps_its_own_lines_and_can_be_chosen(read):
     report = sample("transposeCoalesced").read_bytes()
     other = without_line_info(sample("addConstDouble3").read_bytes())
@@ -103,12 +104,14 @@ def test_each_launch_keeps_its_own_lines_and_can_be_chosen(read):
     assert re.search(r"Without line info.*\n +\S.*  addConstDouble3\(", out)
 
 
+@pytest.mark.slow
 def test_a_report_without_line_info_still_gives_its_warnings(read):
     out = read(without_line_info(sample("addConstDouble3").read_bytes()), status=1)
     assert "UncoalescedGlobalAccess" in out and "has line info" in out and "-lineinfo" in out
     assert "UncoalescedGlobalAccess" in read("edited.ncu-rep", "--filter=warning")
 
 
+@pytest.mark.slow
 def test_quotes_and_odd_bytes_in_a_line_stay_text(read):
     old, new = b"double3 a = d_in[index];", b'f("a","b", "\x1b[2J\xc3\xa9");'
     out = read(sample("addConstDouble3").read_bytes().replace(old, new.ljust(len(old))))
@@ -133,6 +136,7 @@ def test_an_unreadable_report_names_the_fix(read, damage, fix):
     assert f"ncu {real_ncu().version} cannot read {Path.cwd()}/edited.ncu-rep" in out and fix in out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["-a %p é 中.ncu-rep", "@b.ncu-rep"])
 def test_a_reports_name_stays_text(profile_kernel, name):
     Path(name).symlink_to(sample("addConstDouble3"))

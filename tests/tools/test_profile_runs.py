@@ -104,6 +104,7 @@ def test_the_examples_faults_are_found_in_the_recording(profile_kernel, tmp_path
     assert_both_faults(out, "slow_transposes.cu")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("loader", LOADS)
 def test_a_source_string_gets_line_info_beside_the_users_options(
     profile_kernel, tmp_path, monkeypatch, loader

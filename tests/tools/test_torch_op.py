@@ -123,6 +123,7 @@ def test_a_compiled_write_reaches_an_input_through_a_view(device):
     assert x.tolist() == [1, 1, 3, 3, 5, 5] and x._version > version
 
 
+@pytest.mark.slow
 def test_inductor_keeps_layouts_order_and_writes_to_parameters(device):
     add, axpy = ops_on(device)
 
@@ -178,6 +179,7 @@ def test_a_reload_gives_a_new_op_and_the_old_one_keeps_its_code():
         assert run(torch.zeros(1)).item() == model(torch.zeros(1)).item() == index + 1
 
 
+@pytest.mark.slow
 def test_inductors_cache_never_serves_an_old_kernel():
     code = """
         import sys, torch, jitcu
@@ -268,6 +270,7 @@ class TestAutograd:
         assert x.tolist() == [2] * 4
 
 
+@pytest.mark.slow
 def test_the_training_example_passes_gradcheck_and_learns(device):
     swiglu = training.load_swiglu(device)
     gate, up = (
@@ -315,6 +318,7 @@ def test_the_op_takes_meta_tensors_unless_an_output_is_real():
         add(torch.ones(4), meta, meta)
 
 
+@pytest.mark.slow
 def test_inductor_keeps_a_copy_of_an_output_and_follows_a_float():
     source = """extern "C" void flip(void*, float* out, const float* x, float by) {
       for (int i = 0; i < 4; ++i) out[3 - i] = x[i] + by; }"""

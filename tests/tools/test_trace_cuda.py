@@ -157,6 +157,7 @@ def calls(session):
     return {name: times.calls for name, times in session.summary().items()}
 
 
+@pytest.mark.slow
 @both
 @pytest.mark.parametrize(
     "source", [EVERY_FORM, example.KERNEL.read_text()], ids=["forms", "matmul"]

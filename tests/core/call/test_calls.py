@@ -175,6 +175,7 @@ def resident_bytes():
         return int(file.read().split()[1]) * 4096
 
 
+@pytest.mark.slow
 def test_memory_stays_flat(lib):
     tensor, long_list = torch.ones(1), [np.ones((1, 1, 1))] * 60
 

@@ -74,6 +74,7 @@ def test_cpu_and_the_example_conform(tmp_path):
     assert len(outcomes["cpu"]["passed"]) >= 17
 
 
+@pytest.mark.slow
 @pytest.mark.nvcc
 def test_cuda_conforms_on_the_host(tmp_path):
     env = {"JITCU_OPTIONS": f"--gpu-arch={ARCHES[0]}"} if ARCHES else {}
@@ -98,6 +99,7 @@ def test_cuda_conforms_on_the_device(tmp_path):
     assert outcomes["cuda"]["skipped"] == set()
 
 
+@pytest.mark.slow
 def test_each_fault_fails_its_own_test(tmp_path):
     catches = {
         "no_depfile": "test_header_edit_rebuilds",

@@ -44,6 +44,7 @@ def passed(output):
     return int(re.search(r"(\d+) passed", output.splitlines()[-1])[1])
 
 
+@pytest.mark.slow
 def test_the_device_tests_pass_with_the_task_queue_on(cann):
     files = ["tests/plugins/ascend/on_fake_runtime.py", "tests/plugins/ascend/test_ascend_npu.py"]
     # The rest of the conformance suite needs torch's own kernels, which the fake runtime lacks.
@@ -51,11 +52,13 @@ def test_the_device_tests_pass_with_the_task_queue_on(cann):
     assert passed(python(*PYTEST, *files, *suite, env=cann)) >= 30
 
 
+@pytest.mark.slow
 def test_order_with_the_task_queue_off(cann):
     tests = ["tests/plugins/ascend/test_ascend_npu.py", "-k", "queued_work"]
     assert passed(python(*PYTEST, *tests, env={**cann, "TASK_QUEUE_ENABLE": "0"})) == 3
 
 
+@pytest.mark.slow
 def test_the_chip_is_detected_and_only_a_call_opens_it(cann):
     code = """if True:
         import ctypes, jitcu

@@ -32,11 +32,13 @@ def zeros(count, dtype=torch.int32):
     return torch.zeros(count, dtype=dtype)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("file", ["gallery.cu", "features.cu", "lockstep.cu"])
 def test_the_sources_compile_for_a_gpu(nvrtc, file):  # noqa: F811
     assert dir(kernels(HERE / file, arches=["90a"])) == dir(load("cpu", file))
 
 
+@pytest.mark.slow
 def test_the_templates_compile_for_a_gpu(nvrtc):  # noqa: F811
     on_gpu, on_cpu = (
         kernels(HERE / "gallery.cu", TEMPLATES, arches=["90a"]),

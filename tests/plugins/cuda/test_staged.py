@@ -160,6 +160,7 @@ def result(lib, size, *args):
     return out
 
 
+@pytest.mark.slow
 @pytest.mark.nvcc
 def test_varied_sources_give_the_same_code(both_ways):
     libs = both_ways([VARIED, SECOND], extra_cuda_cflags=["--extended-lambda"])
@@ -170,6 +171,7 @@ def test_varied_sources_give_the_same_code(both_ways):
             lib.run(None, -1)
 
 
+@pytest.mark.slow
 @pytest.mark.nvcc
 def test_several_targets_give_the_same_embedded_binary(both_ways, tmp_path):
     source = write(tmp_path / "k.cu", "__global__ void k(int* p) { *p = sinf(*p); }")
@@ -178,6 +180,7 @@ def test_several_targets_give_the_same_embedded_binary(both_ways, tmp_path):
     assert embedded_binary(libs[0]) == embedded_binary(libs[1]) != b""
 
 
+@pytest.mark.slow
 @pytest.mark.nvcc
 def test_cutlass_gives_the_same_code(both_ways):
     need("cutlass")
@@ -241,6 +244,7 @@ def test_every_kind_of_edit_is_seen(launch, ran, monkeypatch, tmp_path):
     assert after("+ 40;", "+ 60;", 2361, 2350, line=11) == ["host"]
 
 
+@pytest.mark.slow
 @pytest.mark.nvcc
 @pytest.mark.parametrize("line", ["__LINE__", "__builtin_LINE()"])
 def test_an_edit_that_shifts_lines_leaves_no_old_number(line, ran, tmp_path):
@@ -332,6 +336,7 @@ def test_headers_that_leave_a_state_behind_are_not_precompiled(header, is_precom
     assert host_code.split_headers(text, ["/sys/"]) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.nvcc
 def test_a_remembered_listing_is_the_one_that_nvcc_would_give(cache, monkeypatch):
     asked, dry_run = [], staged._dry_run

@@ -59,6 +59,7 @@ def outcomes(nvrtc, tmp_path_factory):  # noqa: F811
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("language", "name"),
     [

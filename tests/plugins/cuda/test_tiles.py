@@ -103,6 +103,7 @@ def code_of(lib):
     return [path.read_bytes() for path in jitcu.build_info(lib).artifacts]
 
 
+@pytest.mark.slow
 def test_a_change_to_anything_that_it_refers_to_is_a_new_build(
     language, written, helpers, tmp_path, monkeypatch
 ):
@@ -170,6 +171,7 @@ def test_candidates_build_in_several_threads(language, written):
     assert len({lib.lib_path for lib in built}) == 3 and all(map(cached, again))
 
 
+@pytest.mark.slow
 def test_the_example_runs_and_finds_the_build_of_another_process(language):
     bundles.build(language, "add", arches=None if torch.cuda.is_available() else "90")
     code = """

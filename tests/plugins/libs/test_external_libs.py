@@ -120,6 +120,7 @@ def test_openmp_through_nvcc():
     assert lib.team() == 3
 
 
+@pytest.mark.slow
 @pytest.mark.nvcc
 def test_cute_builds_and_computes_on_the_host():
     assert built("cutlass").offset(2, 5) == 21
@@ -158,6 +159,7 @@ def test_nccl_all_reduce(monkeypatch):
     assert torch.equal(out, 3 * values)
 
 
+@pytest.mark.slow
 @pytest.mark.nvcc
 def test_nvshmem_links_and_loads_with_no_library_path():
     found = need("nvshmem")
