@@ -82,6 +82,7 @@ def replayed(function, x, *rest):
     return result
 
 
+@pytest.mark.slow
 @EXAMPLES
 def test_row_kernels_keep_16_byte_packs_in_registers(example, nvrtc, monkeypatch):  # noqa: F811
     monkeypatch.setenv("JITCU_OPTIONS", "--gpu-arch sm_90a")
@@ -109,6 +110,7 @@ def test_pruning_leaves_a_few_configs_for_every_length():
         assert 3 <= sum(not tuned_rows.prune(x, x, **c.kwargs) for c in tuned_rows.CONFIGS) <= 8
 
 
+@pytest.mark.slow
 @EXAMPLES
 def test_any_config_is_right_for_any_row_and_writes_nothing_else(example, device):
     for config in ON_THE_CPU if device == "cpu" else tuned_rows.CONFIGS:
@@ -191,6 +193,7 @@ def product():
         return tuned_matmul.load(tuned_matmul.KERNELS[-1], True)
 
 
+@pytest.mark.slow
 @pytest.mark.nvcc
 def test_a_matrix_product_compiles_to_hoppers_own_instructions(product):
     info = jitcu.build_info(product)
@@ -201,6 +204,7 @@ def test_a_matrix_product_compiles_to_hoppers_own_instructions(product):
     assert all(name in sass for name in ("HGMMA", "UTMALDG", "UTMASTG", "USETMAXREG"))
 
 
+@pytest.mark.slow
 @pytest.mark.nvcc
 def test_the_matrix_product_refuses_what_tma_cannot_reach(product):
     x, odd = (torch.zeros(64, length, dtype=torch.bfloat16) for length in (64, 68))

@@ -92,7 +92,8 @@ class NvccToolchain(Toolchain):
             files = ["-MD", "-MF", str(depfile), str(unit), "-o", str(output)]
             # For the files that .incbin reads. Of a .cu unit, --keep leaves the preprocessed text.
             if unit.suffix != ".cu" and job.probe.facts["host"].startswith("gcc"):
-                files.insert(0, f"-Xcompiler=-Xassembler,--MD={unit.with_suffix('.as.d')}")
+                listing = ["-Xassembler", f"--MD={unit.with_suffix('.as.d')}"]
+                files[:0] = host_arguments(listing, str(unit.with_suffix(".as.flags")))
             step = Step((*nvcc, *compile_flags, *files), depfile, env=NVCC_ENVIRONMENT, unit=unit)
             compiles.append(with_staging(step, job, _host_flags(job, flags)))
         stages = [compiles]
