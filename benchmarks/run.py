@@ -25,6 +25,7 @@ SUITES = (
     "loads",
     "kernels",
     "rebuilds",
+    "extensions",
     "elementwise",
     "device_math",
     "custom_op",
@@ -35,7 +36,7 @@ SUITES = (
     "cpu_kernels",
     "tuned_kernels",
 )
-WITHOUT_A_DEVICE = ("builds", "loads", "rebuilds", "tuning", "tiles")
+WITHOUT_A_DEVICE = ("builds", "loads", "rebuilds", "extensions", "tuning", "tiles")
 
 
 def describe_machine(devices: list[str]) -> dict[str, object]:

@@ -22,7 +22,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if (
         getattr(args, "run", None) is run.run_script
     ):  # a script's errors are its own, and keep their tracebacks
-        return run.run_script(args)
+        return int(args.run(args))
     try:
         args.run(args)
         sys.stdout.flush()

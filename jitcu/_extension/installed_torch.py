@@ -36,6 +36,11 @@ def include_folders() -> list[str]:
     return [str(own), str(own / "torch/csrc/api/include"), python]
 
 
+def has_folder(path: str) -> bool:
+    """Whether this is one of the include folders of torch or Python."""
+    return any(Path(path).resolve() == Path(each).resolve() for each in include_folders())
+
+
 def compile_flags() -> list[str]:
     flags = [word for folder in include_folders() for word in ("-isystem", folder)]
     if RELEASE < (2, 8):

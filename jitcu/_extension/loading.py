@@ -5,7 +5,7 @@ import functools
 import os
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -17,7 +17,7 @@ from jitcu_core import CommonOptions, CompilationError
 from jitcu_core._cache import Headers
 from jitcu_core._load import EXTENSION, Loaded, is_cached, obtain, prepare
 from jitcu_core._request import PathLike, Request
-from jitcu_core._system import CodeVersion, is_enabled, log, torch_and_python
+from jitcu_core._system import INCLUDE_DIR, CodeVersion, is_enabled, log, torch_and_python
 
 _CODE = CodeVersion(os.path.dirname(__file__))
 _ASKED_FOR = 'headers="torch" was asked for'
@@ -54,7 +54,7 @@ def load_program(
     if headers == "lean":
         return load(lean)
     if reason := _foreign_code(lean):
-        return load(_torch_request(program, reason))
+        return _load_with_torch(program, reason, load)
     # An earlier fallback is remembered by its entry in the cache, which holds the reason.
     if not is_enabled("JITCU_FORCE_RECOMPILE") and is_cached(
         earlier := _torch_request(program, "")
@@ -68,6 +68,17 @@ def load_program(
         if not (reason := find_gap(lean, error)):
             raise
     log.info("%s: using torch's own headers, which are slow, because %s", program.name, reason)
+    return _load_with_torch(program, reason, load)
+
+
+def _load_with_torch(program: Program, reason: str, load: Callable[[Request], Loaded]) -> Loaded:
+    """The two requests have one key, since a trimmed build that works is the same as a whole one."""
+    trimmed = _torch_request(program, reason, may_trim=True)
+    try:
+        return load(trimmed)
+    except CompilationError as error:
+        if not find_gap(trimmed, error):
+            raise
     return load(_torch_request(program, reason))
 
 
@@ -83,30 +94,34 @@ def _foreign_code(request: Request) -> str:
 
 
 def _lean_request(program: Program) -> Request:
-    theirs = tuple(map(os.path.realpath, installed_torch.include_folders()))
-    own = [path for path in program.include_paths if not os.path.realpath(path).startswith(theirs)]
+    own = [path for path in program.include_paths if not installed_torch.has_folder(path)]
     lean = dataclasses.replace(
         program,
         include_paths=[LEAN_DIR, *own],
         ldflags=[flag for flag in program.ldflags if not _TORCH_LIBRARY.fullmatch(flag)],
     )
-    return _request(lean, Headers("lean"), {})
+    return _request(lean, Headers("lean"), {}, may_trim=False)
 
 
-def _torch_request(program: Program, reason: str) -> Request:
+def _torch_request(program: Program, reason: str, may_trim: bool = False) -> Request:
     flags = installed_torch.compile_flags()
     full = dataclasses.replace(
         program,
+        include_paths=[f"{INCLUDE_DIR}/jitcu/trimmed", *program.include_paths],
         cflags=[*flags, *program.cflags],
         cuda_cflags=[*flags, *program.cuda_cflags],
         ldflags=[*program.ldflags, *installed_torch.link_flags(program.with_cuda)],
     )
     headers = Headers("torch", reason, torch_and_python(torch))
-    return _request(full, headers, installed_torch.pybind_defines())
+    return _request(full, headers, installed_torch.pybind_defines(), may_trim)
 
 
-def _request(program: Program, headers: Headers, defines: dict[str, str]) -> Request:
-    write = functools.partial(write_units, implicit_headers=program.implicit_headers)
+def _request(
+    program: Program, headers: Headers, defines: dict[str, str], may_trim: bool
+) -> Request:
+    write = functools.partial(
+        write_units, implicit_headers=program.implicit_headers, may_trim=may_trim
+    )
     request = prepare(
         program.name,
         program.sources,

@@ -27,6 +27,7 @@ _GROUPS = {
     "BFLOAT16": r"(?i:\w*(bfloat|bf16)\w*)|\w*REDUCED_FLOATING\w*",
     "AUTOGRAD": r"autograd",
     "CUBLAS": r"(cublas|CUBLAS)\w*",
+    "DRIVER": r"cu(?!da|blas)[A-Z]\w+|cuuint\w+|CU[a-z_]\w+|CUDA_(?!CHECK$|CALL$|KERNEL_LOOP$)\w+",
     "LIBRARY": r"PRI[diux]\d+|errno|u?sleep|getpid",
 }
 # Names in std:: that are too usual as words. Any that is in no group asks for the whole library.
@@ -47,6 +48,7 @@ class Mentions(NamedTuple):
     calls: set[str]  # the words that may name a function
     methods: set[str]
     conditions: str  # the lines of #if and its kin
+    needs_frontend: bool  # torch's modules, optimizers and the like
 
 
 def find_mentions(path: str, folders: Sequence[str], flags: Iterable[str]) -> Mentions:
@@ -60,6 +62,7 @@ def find_mentions(path: str, folders: Sequence[str], flags: Iterable[str]) -> Me
         set(re.findall(r"(?<![\w.])(\w+)\s*\(", code) + re.findall(r"::\s*(\w+)", code)),
         set(re.findall(r"(?:\.|->)\s*(?:template\s+)?(\w+)\s*[(<]", code)),
         "\n".join(_CONDITION.findall(code)),
+        bool(re.search(r"\b(?:nn|optim|data|jit|python|serialize)::|torch::(?:save|load)\b", code)),
     )
 
 

@@ -4,19 +4,27 @@ from collections.abc import Sequence
 
 from jitcu._extension.gaps import check_conditions
 from jitcu._extension.installed_torch import RELEASE
-from jitcu._extension.mentions import find_mentions
+from jitcu._extension.mentions import Mentions, find_mentions
 from jitcu._extension.operators import write_operators
 from jitcu_core._cache import Export
 from jitcu_core._request import Request, Unit
+from jitcu_core._system import INCLUDE_DIR
 
 _IMPLICIT_HEADERS = {
     ".cpp": ("torch/extension.h",),
-    ".cu": ("cuda.h", "cuda_runtime.h", "torch/types.h"),
+    ".cu": ("torch/types.h", "cuda.h", "cuda_runtime.h"),
 }
+# What comes before a unit's first declaration is precompiled, so that must suit other programs too.
+_SHARED_START = """#if defined(__CUDACC__) && defined(JITCU_MENTIONS_DRIVER)
+#include <cuda.h>
+#endif
+#include <jitcu/lean/parts/accessors.h>
+#include <jitcu/lean/parts/options.h>
+struct jitcu_unit;"""
 
 
 def write_units(
-    request: Request, paths: Sequence[str], *, implicit_headers: bool
+    request: Request, paths: Sequence[str], *, implicit_headers: bool, may_trim: bool
 ) -> tuple[list[Unit], list[Export]]:
     """The implicit headers are in the unit and not in the source, whose lines thus keep their numbers."""
     assert request.headers
@@ -25,16 +33,22 @@ def write_units(
     for path, suffix in zip(paths, suffixes, strict=True):
         lines = [f"#include <{name}>" for name in _IMPLICIT_HEADERS[suffix] if implicit_headers]
         if request.headers.kind == "lean":
-            if lines:
-                # What comes before a unit's first declaration can be precompiled for other programs.
-                lines[-1:-1] = ["#include <jitcu/lean/parts/standard.h>", "struct jitcu_unit;"]
-            lines[:0] = _lean_macros(request, path)
+            lines = _lean_macros(request, path)
+            if implicit_headers:
+                lines += [_SHARED_START, f"#include <{_IMPLICIT_HEADERS[suffix][0]}>"]
+        elif may_trim and not _mentions(request, path).needs_frontend:
+            lines.insert(0, "#define JITCU_TRIM_TORCH")
         units.append(Unit(suffix, "\n".join([request.defines, *lines, f'#include "{path}"\n']), ""))
     return units, []
 
 
+def _mentions(request: Request, path: str) -> Mentions:
+    users = [folder for folder in request.include_paths if not folder.startswith(INCLUDE_DIR)]
+    return find_mentions(path, users, request.flags)
+
+
 def _lean_macros(request: Request, path: str) -> list[str]:
-    mentions = find_mentions(path, request.include_paths[2:], request.flags)
+    mentions = _mentions(request, path)
     check_conditions(request, mentions.conditions)
     operators = write_operators(mentions.calls, mentions.methods)
     release = zip(("MAJOR", "MINOR", "PATCH"), RELEASE, strict=True)

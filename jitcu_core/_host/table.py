@@ -1,9 +1,11 @@
 """Gives the native table its Python half, before the first torch extension is opened."""
 
 import array
-import contextlib
+import ctypes
 import functools
-from collections.abc import Callable, Iterator
+import os
+import re
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -45,14 +47,14 @@ _ERRORS: dict[str, type[BaseException]] = {
     "St12out_of_range": IndexError,
     "St14overflow_error": OverflowError,
 }
+_TYPE_NAME = re.compile(r"(Sparse)?(?:CPU|(CUDA))(Byte|Char|Short|Int|Long|Half|Float|Double)Type")
 _LIBRARY_CONSTRUCTOR = "_ZN5torch7LibraryC"
 
 _has_native_operators: set[str] = set()  # the names of extensions
 
 
-@contextlib.contextmanager
-def prepare_to_open(record: Record) -> Iterator[None]:
-    """A context for opening a torch extension's library, whose global initializers then run."""
+def open_extension(record: Record, open_library: Callable[[], int]) -> int:
+    """Opens a torch extension's library, whose global initializers then run."""
     assert record.headers
     built_for = record.headers.built_for
     if built_for and built_for != torch_and_python(torch):
@@ -68,9 +70,25 @@ def prepare_to_open(record: Record) -> Iterator[None]:
                 "own headers, and torch cannot replace those. Load this one in a new process."
             )
         register(record.name, [])
-    yield
+    try:
+        handle = open_library()
+    except OSError:
+        _share_dependencies(record.undefined)
+        handle = open_library()
     if has_operators:
         _has_native_operators.add(record.name)
+    return handle
+
+
+def _share_dependencies(symbols: Sequence[str]) -> None:
+    """An extension may use the math libraries that torch links, without linking them itself."""
+    process, through_torch = ctypes.CDLL(None), ctypes.CDLL(torch._C.__file__)
+    for symbol in symbols:
+        if not hasattr(process, symbol) and hasattr(through_torch, symbol):
+            place = (ctypes.c_char_p * 4)()  # a Dl_info, which starts with the file's name
+            process.dladdr(through_torch[symbol], place)
+            if not os.path.basename(place[0]).startswith((b"libtorch", b"libc10")):
+                ctypes.CDLL(os.fsdecode(place[0]), os.RTLD_GLOBAL)
 
 
 def _resolve(name: str) -> Callable[..., Any]:
@@ -103,8 +121,16 @@ def _without_overrides(function: Callable[..., Any], *args: Any) -> Any:
         return function(*args)
 
 
+def _python_type_name(match: re.Match[str]) -> str:
+    sparse, cuda, dtype = match.groups()
+    return f"torch.{'cuda.' if cuda else ''}{'sparse.' if sparse else ''}{dtype}Tensor"
+
+
 def _make_error(kind: str, message: bytes) -> BaseException:
-    return _ERRORS.get(kind, RuntimeError)(message.decode(errors="replace"))
+    text = message.decode(errors="replace")
+    if not kind.startswith("St"):  # torch, but not pybind11, gives tensor types their Python names
+        text = _TYPE_NAME.sub(_python_type_name, text)
+    return _ERRORS.get(kind, RuntimeError)(text)
 
 
 _CALLBACKS = _resolve, _describe, encode, decode

@@ -32,10 +32,9 @@ def _open_kernels(entry: Entry, backend: Backend, shared: bool) -> list[NativeKe
 
 
 def _open_extension(entry: Entry, backend: Backend, shared: bool) -> int:
-    from jitcu_core._host.table import prepare_to_open
+    from jitcu_core._host.table import open_extension
 
-    with prepare_to_open(entry.record):
-        return _open_shared_object(entry, backend, shared)
+    return open_extension(entry.record, lambda: _open_shared_object(entry, backend, shared))
 
 
 def _kernel_element_types(backend: Backend) -> Mapping[str, ElementType]:

@@ -1,0 +1,135 @@
+"""A lean extension leaks nothing, and is safe with threads, forks and the end of the process."""
+
+import contextlib
+import ctypes
+import gc
+import sys
+import threading
+import weakref
+
+import pytest
+import torch
+from support import run_python
+
+from jitcu.cpp_extension import load_inline
+
+SOURCE = r"""
+#include <thread>
+using torch::Tensor;
+Tensor allocate(Tensor x) { return torch::empty_like(x); }
+std::tuple<std::vector<Tensor>, std::string> nested(std::vector<Tensor> all, std::string text,
+                                                    at::IntArrayRef, std::optional<Tensor>) {
+  return {all, text};
+}
+void check(Tensor x, std::vector<Tensor>) { Tensor copy = x; TORCH_CHECK(false, "no ", x.sizes()); }
+void from_torch(Tensor x) { x.view({3, 77}); }
+
+static Tensor kept = torch::zeros({2});
+Tensor swap_kept(Tensor x) { return std::exchange(kept, x); }
+int64_t kept_size() { return kept.size(0); }
+
+// It would lose counts if two calls overlapped, which the GIL prevents under pybind11.
+int64_t count(Tensor x) {
+  static int64_t calls = 0;
+  const int64_t before = calls;
+  x.sum();
+  return calls = before + 1;
+}
+Tensor in_threads(Tensor x) {
+  Tensor y = torch::empty_like(x);
+  std::vector<std::thread> threads;
+  for (int i = 0; i < x.size(0); ++i) threads.emplace_back([&, i] { y[i] = x[i] * 2; });
+  for (auto& thread : threads) thread.join();
+  return y;
+}
+"""
+FUNCTIONS = "allocate nested check from_torch swap_kept kept_size count in_threads"
+
+
+@pytest.fixture(scope="module")
+def module():
+    return load_inline("lifetimes", SOURCE, functions=FUNCTIONS.split(), headers="lean")
+
+
+class Mallinfo(ctypes.Structure):
+    _fields_ = [(f"field{n}", ctypes.c_size_t) for n in range(10)]
+
+
+def memory_in_use():
+    gc.collect()
+    mallinfo = ctypes.CDLL(None).mallinfo2
+    mallinfo.restype = Mallinfo
+    return mallinfo().field7 + 16 * sys.getallocatedblocks()
+
+
+@pytest.mark.parametrize("calls", [10_000, pytest.param(1_000_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("case", ["allocate", "nested", "check", "mismatch", "from_torch"])
+def test_nothing_leaks(module, case, calls):
+    x = torch.ones(2, 1, 1, 1, 1, 1, 1, 2)  # more dimensions than a handle has room for
+    call = {
+        "allocate": lambda: module.allocate(x),
+        "nested": lambda: module.nested([x, x], "text" * 9, [1, 2], x),
+        "check": lambda: module.check(x, [x]),
+        "mismatch": lambda: module.nested([], "text" * 9, [1, 2], "no tensor"),
+        "from_torch": lambda: module.from_torch(x),
+    }[case]
+
+    def run(count):
+        for _ in range(count):
+            with contextlib.suppress(RuntimeError, TypeError):
+                call()
+        return memory_in_use(), sys.getrefcount(x)
+
+    calls //= 20 if case == "from_torch" else 1  # torch is slow to raise
+    (before, references), (after, references_after) = run(200), run(calls)
+    assert references_after == references
+    assert after - before < max(calls * 4, 8000)  # the smallest block has 16 bytes
+
+
+def test_a_kept_tensor_lives_on_and_follows_changes(module):
+    x = torch.ones(3)
+    assert module.swap_kept(x).tolist() == [0, 0]
+    x.resize_(5)
+    assert module.kept_size() == 5
+    alive = weakref.ref(x)
+    del x
+    assert module.swap_kept(torch.zeros(2)) is alive()
+    assert alive() is None
+
+
+def test_calls_do_not_overlap(module):
+    x = torch.ones(10_000)
+    work = lambda: [module.count(x) for _ in range(500)]  # noqa: E731
+    threads = [threading.Thread(target=work) for _ in range(4)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert module.count(x) == 2001
+
+
+def test_a_functions_own_threads_may_use_tensors(module):
+    x = torch.randn(8, 100)
+    assert torch.equal(module.in_threads(x), 2 * x)
+
+
+def test_a_process_forks_and_ends_while_a_thread_is_calling(module):
+    code = """
+        import os, sys, threading, torch
+        from jitcu.cpp_extension import load_inline
+        module = load_inline("lifetimes", sys.argv[1], functions=sys.argv[2].split())
+        x, started = torch.ones(4), threading.Event()
+
+        def work():
+            while module.allocate(x) is not None:
+                started.set()
+
+        threading.Thread(target=work, daemon=True).start()
+        started.wait()
+        for _ in range(5):
+            if not (child := os.fork()):
+                os._exit(module.kept_size())
+            assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 2
+        print("done")
+    """
+    assert run_python(code, SOURCE, FUNCTIONS) == "done"
