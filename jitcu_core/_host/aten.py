@@ -60,7 +60,9 @@ def _with_options(
                 "delete the redundant setter."
             )
         result = operator(**keywords | options)
-        return result.requires_grad_() if requires_grad and may_require_grad else result
+        return (
+            torch.ops.aten.requires_grad_(result) if requires_grad and may_require_grad else result
+        )
 
     return run
 

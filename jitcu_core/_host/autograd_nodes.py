@@ -25,15 +25,20 @@ def apply(
     inputs: Sequence[Any],
 ) -> Any:
     function = _function(mangled_name)
-    name = f"torch::autograd::CppNode<{function.__name__}>"
-    return function.apply(_Parts(name, forward, backward, is_tensor), *inputs)
+    return function.apply(
+        _Parts(function._backward_cls.__name__, forward, backward, is_tensor), *inputs
+    )
 
 
 @functools.cache
 def _function(mangled_name: str) -> Any:
     name = demangle(f"_ZTS{mangled_name.lstrip('*')}").removeprefix("typeinfo name for ")
     methods = {"forward": staticmethod(_forward), "backward": staticmethod(_backward)}
-    return type(torch.autograd.Function)(name, (torch.autograd.Function,), methods)
+    function: Any = type(torch.autograd.Function)(name, (torch.autograd.Function,), methods)
+    function._backward_cls.__name__ = (
+        f"torch::autograd::CppNode<{name}>"  # errors and profiles show it
+    )
+    return function
 
 
 def _forward(node: Any, parts: _Parts, *inputs: Any) -> tuple[Any, ...]:

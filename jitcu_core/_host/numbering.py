@@ -1,6 +1,7 @@
 """Converts between torch's Python objects and the numbers that stand for them in C++."""
 
 import functools
+import sys
 from typing import Any
 
 import numpy
@@ -17,6 +18,8 @@ _DTYPE_NAMES = dict(enumerate(_FIRST_DTYPES.split())) | {
 }
 _LAYOUT_NAMES = "strided sparse_coo sparse_csr _mkldnn sparse_csc sparse_bsr sparse_bsc jagged"
 _FORMAT_NAMES = "contiguous_format preserve_format channels_last channels_last_3d"
+# To the pybind11 of these releases, an int fits a float without conversion, which decides overloads.
+_INT_IS_EXACT_FLOAT = torch.__version__ >= "2.14"
 _OBJECTS = {
     tag: {number: getattr(torch, name) for number, name in names if hasattr(torch, name)}
     for tag, names in (
@@ -43,6 +46,8 @@ def encode(tag: int, value: Any) -> Any:
     if tag == _native.JITCU_IS_SCALAR:
         plain = value.item() if isinstance(value, numpy.number | numpy.bool_) else value
         return plain if isinstance(plain, int | float | complex) else None
+    if tag == _native.JITCU_IS_FLOAT:
+        return float(value) if _INT_IS_EXACT_FLOAT and abs(value) <= sys.float_info.max else None
     if tag != _native.JITCU_IS_DEVICE:
         return _NUMBERS[tag].get(id(value))
     if not isinstance(value, torch.device):

@@ -43,16 +43,20 @@ def suggest_memory_format(tensor: Any, exact: bool) -> Any:
 
 
 # With a number on the left, C++ keeps the tensor's dtype.
+def _filled_like(tensor: Any, number: Any) -> Any:
+    return torch.empty_like(tensor, memory_format=torch.preserve_format).fill_(number)
+
+
 def subtract_from_number(tensor: Any, number: Any) -> Any:
-    return torch.empty_like(tensor).fill_(number).sub_(tensor)
+    return _filled_like(tensor, number).sub_(tensor)
 
 
 def divide_number(tensor: Any, number: Any) -> Any:
-    return torch.empty_like(tensor).fill_(number).div_(tensor)
+    return _filled_like(tensor, number).div_(tensor)
 
 
 def remainder_of_number(tensor: Any, number: Any) -> Any:
-    return torch.empty_like(tensor).fill_(number).remainder_(tensor)
+    return _filled_like(tensor, number).remainder_(tensor)
 
 
 def index(tensor: Any, indices: Sequence[Any]) -> Any:
@@ -75,7 +79,11 @@ def tensor(data: Any, given_type: Any, packed: int) -> Any:
     usual = {torch.int32: torch.int64, torch.float32: None, torch.float64: None}
     dtype = options.get("dtype") or usual.get(given_type, given_type) or torch.get_default_dtype()
     made = torch.tensor(data, dtype=given_type, device="cpu").to(options.get("device"), dtype)
-    return made.requires_grad_(options.get("requires_grad", False))
+    return _with_requires_grad(made, options)
+
+
+def _with_requires_grad(tensor: Any, options: dict[str, Any]) -> Any:
+    return torch.ops.aten.requires_grad_(tensor) if "requires_grad" in options else tensor
 
 
 def from_blob(
@@ -90,7 +98,7 @@ def from_blob(
     storage = torch._C._construct_storage_from_data_pointer(
         address, made.device, count * made.itemsize
     )
-    return made.set_(storage, 0, shape, strides).requires_grad_(options.get("requires_grad", False))
+    return _with_requires_grad(made.set_(storage, 0, shape, strides), options)
 
 
 def stream_from_pool(kind: str, device: int, priority: int) -> int:

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from jitcu_core import _native
+from jitcu_core._host.numbering import decode
 from jitcu_core._host.overloads import Pattern
 
 _SCHEMA_TYPES = {
@@ -75,13 +76,13 @@ def register(extension: str, blocks: Sequence[Operators]) -> None:
 
 def _kernel(name: str, closure: _native.Closure) -> Callable[..., Any]:
     @functools.cache
-    def parameters() -> Any:
+    def defaults() -> list[tuple[str, Any]]:
         packet, _, overload = name.partition(".")
-        return torch._C._get_schema(packet, overload).arguments
+        return [(p.name, _default(p)) for p in torch._C._get_schema(packet, overload).arguments]
 
     def kernel(*args: Any, **keywords: Any) -> Any:
         # The dispatcher leaves out what has its default value.
-        args += tuple(keywords.get(p.name, p.default_value) for p in parameters()[len(args) :])
+        args += tuple(keywords.get(*each) for each in defaults()[len(args) :])
         result = closure.attempt(args, _native.TRUSTED, 0)
         if result is NotImplemented:
             raise RuntimeError(
@@ -91,6 +92,15 @@ def _kernel(name: str, closure: _native.Closure) -> Callable[..., Any]:
         return result
 
     return kernel
+
+
+def _default(parameter: Any) -> Any:
+    """A schema holds the default of a dtype, a layout or a memory format as its number."""
+    value, kind = parameter.default_value, str(parameter.real_type)
+    for tag in (_native.JITCU_IS_DTYPE, _native.JITCU_IS_LAYOUT, _native.JITCU_IS_MEMORY_FORMAT):
+        if isinstance(value, int) and _SCHEMA_TYPES[tag] in kind:
+            return decode(tag, value)
+    return value
 
 
 def _inferred_schema(closure: _native.Closure) -> str:

@@ -47,7 +47,7 @@ _ERRORS: dict[str, type[BaseException]] = {
     "St12out_of_range": IndexError,
     "St14overflow_error": OverflowError,
 }
-_TYPE_NAME = re.compile(r"(Sparse)?(?:CPU|(CUDA))(Byte|Char|Short|Int|Long|Half|Float|Double)Type")
+_TYPE_NAME = re.compile(r"(Sparse)?([A-Z]{3,4})(Byte|Char|Short|Int|Long|Half|Float|Double)Type")
 _LIBRARY_CONSTRUCTOR = "_ZN5torch7LibraryC"
 
 _has_native_operators: set[str] = set()  # the names of extensions
@@ -122,8 +122,9 @@ def _without_overrides(function: Callable[..., Any], *args: Any) -> Any:
 
 
 def _python_type_name(match: re.Match[str]) -> str:
-    sparse, cuda, dtype = match.groups()
-    return f"torch.{'cuda.' if cuda else ''}{'sparse.' if sparse else ''}{dtype}Tensor"
+    sparse, device, dtype = match.groups()
+    module = "torch" if device == "CPU" else f"torch.{device.lower()}"
+    return f"{module}.{'sparse.' if sparse else ''}{dtype}Tensor"
 
 
 def _make_error(kind: str, message: bytes) -> BaseException:

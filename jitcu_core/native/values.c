@@ -9,6 +9,7 @@ enum { FAILED = -1, NO_MATCH = 0, MATCHED = 1 };
 
 static PyObject* wrap_closure(jitcu_closure* closure);
 static int to_value(const jitcu_pattern* pattern, PyObject* object, Leniency leniency, jitcu_value* out);
+static int encoded_value(int tag, PyObject* object, jitcu_value* out);
 
 static void free_value(jitcu_value* value) {
   switch (value->tag_) {
@@ -63,7 +64,8 @@ static int integer_value(const jitcu_pattern* pattern, PyObject* object, Lenienc
 }
 
 static int float_value(PyObject* object, Leniency leniency, jitcu_value* out) {
-  if (!leniency && !PyFloat_Check(object)) return NO_MATCH;
+  if (!leniency && !PyFloat_Check(object))
+    return PyLong_Check(object) ? encoded_value(JITCU_IS_FLOAT, object, out) : NO_MATCH;
   out->float_ = PyFloat_AsDouble(object);
   return out->float_ == -1 && PyErr_Occurred() ? no_match() : MATCHED;
 }

@@ -91,6 +91,7 @@ JITCU_LEAN_ARITHMETIC(BFloat16)
 
 #ifdef __CUDACC__
 inline __device__ Half __ldg(const Half* from) { return {::__ldg(&from->x), Half::from_bits()}; }
+inline __device__ BFloat16 __ldg(const BFloat16* from) { return {::__ldg(&from->x), BFloat16::from_bits()}; }
 #endif
 
 }  // namespace c10

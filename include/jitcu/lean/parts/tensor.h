@@ -29,19 +29,24 @@ struct TensorIndex;
 struct DeprecatedTypeProperties {
   Device place;
   ScalarType dtype;
+  Layout arrangement;
 
   bool is_cuda() const { return place.is_cuda(); }
   DeviceType device_type() const { return place.type(); }
   ScalarType scalarType() const { return dtype; }
-  TensorOptions options() const { return TensorOptions(dtype).device(place.type()).layout(kStrided); }
+  TensorOptions options() const { return TensorOptions(dtype).device(place.type()).layout(arrangement); }
   operator TensorOptions() const { return options(); }
   bool operator==(const DeprecatedTypeProperties& other) const {
-    return device_type() == other.device_type() && dtype == other.dtype;
+    return device_type() == other.device_type() && dtype == other.dtype && arrangement == other.arrangement;
   }
   bool operator!=(const DeprecatedTypeProperties& other) const { return !(*this == other); }
   jitcu_lean::Text name() const {
     if (dtype == ScalarType::Undefined) return jitcu_lean::text_of("UndefinedType");
-    return jitcu_lean::text_of(is_cuda() ? "CUDA" : place.is_meta() ? "Meta" : "CPU", dtype, "Type");
+    return jitcu_lean::text_of(arrangement == kSparse ? "Sparse" : "",
+                               is_cuda()         ? "CUDA"
+                               : place.is_meta() ? "Meta"
+                                                 : "CPU",
+                               dtype, "Type");
   }
   template <class String = std::string> String toString() const { return name().c_str(); }
 };
@@ -85,7 +90,10 @@ class __attribute__((abi_tag("lean"))) Tensor {
   int64_t storage_offset() const { return ask<int64_t>("torch.Tensor.storage_offset"); }
   int64_t element_size() const { return elementSize(scalar_type()); }
   size_t itemsize() const { return element_size(); }
-  size_t nbytes() const { return numel() * itemsize(); }
+  size_t nbytes() const {
+    if (is_sparse()) jitcu_lean::fail("nbytes is not defined for sparse tensors.");
+    return numel() * itemsize();
+  }
 
   ScalarType scalar_type() const { return static_cast<ScalarType>(facts().dtype_); }
   TypeMeta dtype() const { return scalarTypeToTypeMeta(scalar_type()); }
@@ -106,7 +114,7 @@ class __attribute__((abi_tag("lean"))) Tensor {
   }
   bool is_sparse() const { return layout() == kSparse; }
   TensorOptions options() const { return TensorOptions(scalar_type()).device(device()).layout(layout()); }
-  DeprecatedTypeProperties type() const { return {defined() ? device() : kCPU, scalar_type()}; }
+  DeprecatedTypeProperties type() const { return {defined() ? device() : kCPU, scalar_type(), layout()}; }
   template <class String = std::string> String toString() const { return type().name().c_str(); }
 
   bool is_contiguous(MemoryFormat format = MemoryFormat::Contiguous) const {
@@ -161,8 +169,10 @@ class __attribute__((abi_tag("lean"))) Tensor {
   }
 
   bool requires_grad() const { return defined() && ask<bool>("torch.Tensor.requires_grad.__get__"); }
-  const Tensor& requires_grad_(bool wanted = true) const { return update("torch.Tensor.requires_grad_", wanted); }
-  const Tensor& set_requires_grad(bool wanted) const { return requires_grad_(wanted); }
+  const Tensor& requires_grad_(bool wanted = true) const {
+    return update("aten::requires_grad_(self,requires_grad)", wanted);
+  }
+  const Tensor& set_requires_grad(bool wanted) const { return wanted || is_leaf() ? requires_grad_(wanted) : *this; }
   bool is_leaf() const { return ask<bool>("torch.Tensor.is_leaf.__get__"); }
   bool is_inference() const { return ask<bool>("torch.Tensor.is_inference"); }
   const Tensor grad() const { return ask<Tensor>("torch.Tensor.grad.__get__"); }
@@ -237,7 +247,13 @@ class __attribute__((abi_tag("lean"))) Tensor {
     const ScalarType type = scalar_type();
     const ScalarType stored = type == kQInt8 ? kChar : type == kQUInt8 ? kByte : type == kQInt32 ? kInt : type;
     TORCH_CHECK(stored == wanted, "expected scalar type ", wanted, " but found ", type);
-    return data_ptr();
+    // A meta or fake tensor, or one whose storage was freed. A kernel would crash on its address.
+    void* data = data_ptr();
+    if ((!data || is_meta()) && numel())
+      jitcu_lean::fail(
+          "The tensor has a non-zero number of elements, but its data is not allocated yet.\n"
+          "Under torch.compile or torch.export, make this function a custom operator, so that it is not traced.");
+    return data;
   }
 
   template <class Accessor, class T> Accessor access(size_t dims) const {

@@ -37,8 +37,7 @@ inline void checkSameGPU(CheckedFrom from, const TensorArg& a, const TensorArg& 
   const auto on_cpu = [](const TensorArg& arg) {
     return arg->is_cpu() ? jitcu_lean::text_of("Tensor for ", arg.label(), " is on CPU, ") : jitcu_lean::Text();
   };
-  JITCU_LEAN_CHECK_ARG(!a->is_cpu() && !b->is_cpu(), on_cpu(a), on_cpu(b), "but expected ",
-                       a->is_cpu() && b->is_cpu() ? "them" : "it", " to be on GPU");
+  JITCU_LEAN_CHECK_ARG(!a->is_cpu() && !b->is_cpu(), on_cpu(a), on_cpu(b), "but expected it to be on GPU");
   JITCU_LEAN_CHECK_ARG(a->get_device() == b->get_device(), "Expected tensor for ", a.label(),
                        " to have the same device as tensor for ", b.label(), "; but device ", int(a->get_device()),
                        " does not equal ", int(b->get_device()));

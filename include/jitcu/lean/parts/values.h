@@ -44,6 +44,7 @@ struct Value : jitcu_value {
   Value(const c10::IntArrayRef& items) : Value(JITCU_IS_INTS, items.data(), items.size()) {}
   Value(const c10::OptionalIntArrayRef& items) : Value(items ? Value(*items) : Value(std::nullopt)) {}
   Value(const c10::ArrayRef<double>& items) : Value(JITCU_IS_FLOATS, items.data(), items.size()) {}
+  Value(const c10::ArrayRef<c10::Scalar>& items) : Value(JITCU_IS_LIST, items.data(), items.size()) {}
   Value(const at::TensorList& items) : Value(JITCU_IS_TENSORS, items.data(), items.size()) {}
   Value(const Object& object) : Value(JITCU_IS_OBJECT, object.handle, 0) {}
   Value(jitcu_closure* closure) : Value(JITCU_IS_CLOSURE, closure, 0) {}

@@ -8,7 +8,8 @@
 #ifdef JITCU_MENTIONS_BFLOAT16
 #include <cuda_bf16.h>
 #endif
-#ifdef JITCU_MENTIONS_CUBLAS
+// The mention may be in code that is switched off, for a toolkit without cuBLAS.
+#if defined(JITCU_MENTIONS_CUBLAS) && __has_include(<cublas_v2.h>)
 #include <cublasLt.h>
 #include <cublas_v2.h>
 #endif
