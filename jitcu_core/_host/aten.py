@@ -29,13 +29,14 @@ def find_operator(spelling: str) -> Callable[..., Any]:
     parameters = listed.split(",") if listed else []
     packet, _, overload = name.partition(".")
     operator = getattr(getattr(torch.ops.aten, packet), overload or "default")
+    run: Callable[..., Any] = operator._op  # the operator's own __call__ would double the time
     if "options" in parameters:
         general = _with_options(operator, parameters, may_require_grad=space == "torch")
-        return _allocator(_ALLOCATORS[name], general) if name in _ALLOCATORS else general
+        return _Allocator(_ALLOCATORS[name], general) if name in _ALLOCATORS else general
     positional = [each.name for each in operator._schema.arguments if not each.kwarg_only]
     if parameters == positional[: len(parameters)]:
-        return operator  # type: ignore[no-any-return]
-    return lambda *args: operator(**dict(zip(parameters, args, strict=True)))
+        return run
+    return lambda *args: run(**dict(zip(parameters, args, strict=True)))
 
 
 def _with_options(
@@ -59,7 +60,7 @@ def _with_options(
                 "Cannot set memory_format both in TensorOptions and explicit argument; please "
                 "delete the redundant setter."
             )
-        result = operator(**keywords | options)
+        result = operator._op(**keywords | options)
         return (
             torch.ops.aten.requires_grad_(result) if requires_grad and may_require_grad else result
         )
@@ -67,24 +68,22 @@ def _with_options(
     return run
 
 
-def _allocator(function: Callable[..., Any], general: Callable[..., Any]) -> Callable[..., Any]:
-    has_model = function.__name__.endswith("_like")
+class _Allocator(dict[int, Callable[[Any], Any]]):
+    """Takes a shape or a model, packed options and perhaps a memory format.
 
-    @functools.cache
-    def with_options(packed: int) -> Callable[..., Any] | None:
+    It keeps a function of the first alone for each set of options, and the native table calls that.
+    """
+
+    def __init__(self, function: Callable[..., Any], general: Callable[..., Any]) -> None:
+        self._function, self._general = function, general
+
+    def __call__(self, shape_or_model: Any, packed: int, *rest: Any) -> Any:
         options = dict(options_of(packed))
-        if options.keys() - {"dtype", "device", "layout"}:
-            return None
-        if not has_model:
+        if options.keys() - {"dtype", "device", "layout"} or (rest and rest[0] is not None):
+            return self._general(shape_or_model, packed, *rest)
+        if not self._function.__name__.endswith("_like"):
             options.setdefault("device", torch.device("cpu"))  # Python has another default
             if options.get("layout") is torch.strided:
                 del options["layout"]
-        return functools.partial(function, **options) if options else function
-
-    def allocate(shape_or_model: Any, packed: int, *rest: Any) -> Any:
-        quick = with_options(packed)
-        if quick is None or (rest and rest[0] is not None):
-            return general(shape_or_model, packed, *rest)
-        return quick(shape_or_model)
-
-    return allocate
+        quick = functools.partial(self._function, **options) if options else self._function
+        return self.setdefault(packed, quick)(shape_or_model)

@@ -87,8 +87,9 @@ def _share_dependencies(symbols: Sequence[str]) -> None:
         if not hasattr(process, symbol) and hasattr(through_torch, symbol):
             place = (ctypes.c_char_p * 4)()  # a Dl_info, which starts with the file's name
             process.dladdr(through_torch[symbol], place)
-            if not os.path.basename(place[0]).startswith((b"libtorch", b"libc10")):
-                ctypes.CDLL(os.fsdecode(place[0]), os.RTLD_GLOBAL)
+            path = os.fsdecode(bytes(place[0] or b""))
+            if not os.path.basename(path).startswith(("libtorch", "libc10")):
+                ctypes.CDLL(path, os.RTLD_GLOBAL)
 
 
 def _resolve(name: str) -> Callable[..., Any]:

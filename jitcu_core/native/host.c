@@ -76,6 +76,10 @@ static PyObject* run_operation(const char* name, const jitcu_value* arguments, s
   while (done < count && (stack[done + 1] = to_python(arguments + done, &may_override))) ++done;
   PyObject* modes = done == count ? PyObject_CallNoArgs(python_host.count_modes) : NULL;
   if (modes) {
+    // An allocator is a dict, with a function of the first argument alone for each value of the second.
+    PyObject* quick =
+        PyDict_Check(stack[0]) && (count == 2 || stack[3] == Py_None) ? PyDict_GetItem(stack[0], stack[2]) : NULL;
+    if (quick) stack[0] = quick, count = 1;
     if (UNLIKELY(may_override || PyObject_IsTrue(modes)))
       result = PyObject_Vectorcall(python_host.without_overrides, stack, count + 1, NULL);
     else result = PyObject_Vectorcall(stack[0], stack + 1, count, NULL);
