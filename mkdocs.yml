@@ -42,6 +42,7 @@ nav:
       - install.md
       - tutorial.md
   - Load:
+      - extensions.md
       - loading.md
       - kernels.md
       - tile-languages.md

@@ -114,11 +114,18 @@ def _parameters(overload: _Overload) -> list[re.Match[str]]:
 def _method(overload: _Overload) -> str:
     # In a few, such as where(), the tensor is not the schema's first argument. It is always `self`.
     body = _body(overload, "aten", {"self": "const_cast<Tensor&>(*this)"})
-    return f"{_head(overload)} const {{ {body} }}"
+    return _deferred(overload, f"{_head(overload)} const {{ {body} }}")
 
 
 def _function(overload: _Overload, space: str) -> str:
-    return f"inline {_head(overload)} {{ {_body(overload, space, {})} }}"
+    return _deferred(overload, f"inline {_head(overload)} {{ {_body(overload, space, {})} }}")
+
+
+def _deferred(overload: _Overload, code: str) -> str:
+    """Makes a tuple or a vector cost nothing unless it is used, since `max` is seldom torch's."""
+    if "<" not in overload.result:
+        return code
+    return f"template <class Result = {overload.result}> {code.replace(overload.result, 'Result')}"
 
 
 def _head(overload: _Overload) -> str:
