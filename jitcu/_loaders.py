@@ -1,8 +1,9 @@
 """The public loaders, which are thin fronts on the core's one pipeline."""
 
+import functools
 import os
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import cast
 
@@ -22,6 +23,7 @@ from jitcu_core._load import (
     ShortTraceback,
     load_bundled,
     obtain,
+    obtain_with_either,
     prepare,
     write_bundle,
 )
@@ -121,7 +123,8 @@ def load_kernels(
         mod.fill[1, 32](x)
 
     `kernel_names` are C++ names, such as "scale<float, 128>"; without them, the kernels written
-    out in the sources are bound. The other arguments and the errors are those of `load_ops`.
+    out in the sources are bound. For a .ptx or .cubin file, they are a dict that gives each kernel's
+    C++ parameters. The other arguments and the errors are those of `load_ops`.
     docs/kernels.md describes launches.
     """
     _leave_compiled_graph()
@@ -129,22 +132,29 @@ def load_kernels(
         if key in backend_options:
             raise TypeError(f"{key} is an argument of load_ops, and load_kernels has none such.")
     with ShortTraceback():
-        request = prepare(
+        prepare_kernels = functools.partial(
+            prepare,
             name,
-            sources,
+            _reusable(sources),
             KERNELS,
             backend=backend,
             functions=read_kernel_names(kernel_names),
-            toolchain=toolchain,
             options=options,
             defines=defines,
             example_args=example_args,
-            arches=arches,
-            external_libs=external_libs,
-            extra_include_paths=extra_include_paths,
-            backend_options=backend_options,
+            arches=_reusable(arches),
+            external_libs=_reusable(external_libs),
+            extra_include_paths=_reusable(extra_include_paths),
+            backend_options={key: _reusable(value) for key, value in backend_options.items()},
         )
-        loaded = obtain(request, force=force_recompile, verbose=verbose)
+        request = prepare_kernels(toolchain=toolchain)
+        get = functools.partial(obtain, force=force_recompile, verbose=verbose)
+        if toolchain:
+            loaded = get(request)
+        else:
+            loaded = obtain_with_either(
+                request, lambda other: prepare_kernels(toolchain=other), get, force_recompile
+            )
         return cast(Kernels, bind(loaded, request.backend, strict, release_gil))
 
 
@@ -172,6 +182,11 @@ def load_bundle(
         if strict is None:
             strict = not loaded.entry.record.trust_specs
         return bind(loaded, backend, strict, release_gil)
+
+
+def _reusable(argument: object) -> object:
+    """A second toolchain reads the arguments again, and would find a generator empty."""
+    return list(argument) if isinstance(argument, Iterator) else argument
 
 
 def _leave_compiled_graph() -> None:

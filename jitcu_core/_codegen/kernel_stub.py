@@ -15,11 +15,12 @@ from jitcu_core._codegen.pieces import (
 from jitcu_core._codegen.scan import scan
 from jitcu_core._interface.backend import launcher_of
 from jitcu_core._request.request import Request, Unit
+from jitcu_core._request.specs import parameter_list
 
 
 def write_kernel_units(request: Request, paths: Sequence[str]) -> tuple[list[Unit], list[Export]]:
     launcher = launcher_of(request.backend)
-    if linked := [source.path for source in request.sources if source.is_object]:
+    if linked := [s.path for s in request.sources if s.is_object and not s.is_compiled_code]:
         raise ValueError(f"Kernels are not linked, so {linked[0]} cannot be used. Use load_ops.")
     defined = [
         (qualified(item.namespaces, item.name), item)
@@ -28,7 +29,16 @@ def write_kernel_units(request: Request, paths: Sequence[str]) -> tuple[list[Uni
         if item.is_definition and launcher.is_kernel(item.specifiers)
     ]
     exports, entries = [], []
-    if request.functions is None:
+    if any(source.is_compiled_code for source in request.sources):
+        for index, (name, spec) in enumerate((request.functions or {"a kernel": None}).items()):
+            listed = parameter_list(name, spec)
+            declared = scan(f"void kernel({listed}) {{}}".encode())
+            exports.append(
+                Export(name, next((d.parameters for d in declared), ()), (), None, None, True)
+            )
+            entries.append(f'JITCU_SPECIFIED_({index}, "{name}", {listed})')
+            entries.append(f"JITCU_KERNEL_({index}, jitcu_specified_{index})")
+    elif request.functions is None:
         seen = {full_name: item for full_name, item in defined if not item.is_template}
         entries.append("#include <jitcu/detail/describe.h>")  # for the stand-ins
         uses = Counter(item.name for item in seen.values())

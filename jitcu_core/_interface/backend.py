@@ -129,6 +129,10 @@ class Launcher(ABC):
         It must work without a device, and must not need the file later.
         """
 
+    def other_toolchain(self, log: str) -> str | None:
+        """The toolchain to try if the default one failed with this log, and the user chose none."""
+        return None
+
     def stream_handle(self, stream: object) -> int:
         """Returns the handle of a stream that the user gave, or raises TypeError."""
         if type(stream) is not int or not 0 <= stream < 1 << 64:

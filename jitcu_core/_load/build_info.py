@@ -34,6 +34,10 @@ class BuildInfo:
     """For a torch extension, the headers that it was built against: "lean" or "torch"."""
     headers_reason: str = ""
     """Why those were torch's, which are slow to compile."""
+    toolchain: str = ""
+    """The toolchain's name."""
+    toolchain_reason: str = ""
+    """Why `load_kernels` chose that one in place of the default."""
 
 
 def describe_entry(entry: Entry, cached: bool, artifact_folder: str | None = None) -> BuildInfo:
@@ -51,6 +55,7 @@ def describe_entry(entry: Entry, cached: bool, artifact_folder: str | None = Non
         log=record.log,
         kernels=tuple(record.kernels),
         artifacts=tuple(Path(artifact_folder or entry.folder, name) for name in record.artifacts),
+        toolchain=record.toolchain,
         headers=record.headers.kind if record.headers else None,
         headers_reason=record.headers.reason if record.headers else "",
     )

@@ -25,7 +25,12 @@ class Source(NamedTuple):
 
     @property
     def is_object(self) -> bool:
-        return self.suffix in OBJECT_SUFFIXES
+        return self.suffix in OBJECT_SUFFIXES or self.is_compiled_code
+
+    @property
+    def is_compiled_code(self) -> bool:
+        """Whether it holds kernels that only need to be loaded."""
+        return self.suffix in _COMPILED_SUFFIXES
 
 
 def read_sources(
@@ -37,7 +42,8 @@ def read_sources(
     read = tuple(_read(item, own, known) for item in sources)
     if not read:
         raise ValueError("sources is empty. Give source text, a path, or a list of them.")
-    return read
+    # The stub is a unit of source, even if all the code is compiled.
+    return (*read, Source(None, own[0], b"")) if all(s.is_compiled_code for s in read) else read
 
 
 def reread(source: Source) -> Source:
@@ -100,7 +106,7 @@ def _read_file(path: str, suffix: str) -> Source:
         if os.path.exists(path):
             raise ValueError(f"The source {path} is not a regular file. Name each file in a list.")
         raise FileNotFoundError(2, "No such source file", path)
-    if suffix in OBJECT_SUFFIXES:
+    if suffix in OBJECT_SUFFIXES + _COMPILED_SUFFIXES:
         return Source(path, suffix, b"")
     with open(path, "rb") as file:
         # Asking for the limit outright would allocate all of it.

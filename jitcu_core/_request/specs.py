@@ -11,6 +11,7 @@ from jitcu_core.errors import suggest
 _CODES = ("t", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f32", "f64", "b", "s")
 
 _EXPRESSION = re.compile(r"(?:\w|::)(?:(?!//|/\*)[\w:<>,()\[\] *&+\-/%|^~!=?.'])*")
+_PARAMETERS = re.compile(r"[\w\s:<>,()\[\]*]*")
 
 Spec = tuple[str, ...]
 
@@ -48,7 +49,7 @@ def read_functions(names: object, params: object, specs: object) -> dict[str, Sp
     return {name: _parse(name, text) for name, text in zip(wanted, texts, strict=True)}
 
 
-def read_kernel_names(names: Iterable[str] | None) -> dict[str, None] | None:
+def read_kernel_names(names: Iterable[str] | None) -> dict[str, Spec | None] | None:
     if names is None:
         return None
     listed = [names] if isinstance(names, str) or not isinstance(names, Iterable) else list(names)
@@ -59,7 +60,22 @@ def read_kernel_names(names: Iterable[str] | None) -> dict[str, None] | None:
             raise ValueError(
                 f'{name!r} in kernel_names is not a C++ name such as "add" or "ns::scale<float, 128>".'
             )
-    return dict.fromkeys(listed)
+    specs = names if isinstance(names, Mapping) else {}
+    return {name: (specs[name],) if isinstance(specs.get(name), str) else None for name in listed}
+
+
+def parameter_list(name: str, spec: Spec | None) -> str:
+    """The C++ parameters that describe a compiled kernel."""
+    if (
+        spec is None
+        or not _PARAMETERS.fullmatch(spec[0])
+        or spec[0].count("(") != spec[0].count(")")
+    ):
+        raise ValueError(
+            f"Compiled code does not say which types {name} takes. Give each kernel's parameters as "
+            'in C++: kernel_names={"add": "float* c, const float* a, int n"}.'
+        )
+    return " ".join(spec[0].split())
 
 
 def _strings(argument: str, value: object) -> list[str]:

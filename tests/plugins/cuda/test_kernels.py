@@ -137,7 +137,13 @@ def test_a_compile_error_points_at_the_source(toolchain):
         (VARIED, ["plain); int x("], {}, ValueError, r"not a C\+\+ name"),
         (VARIED, [3], {}, TypeError, "must hold strings"),
         ("__global__ void k() {", None, {}, jitcu.CompilationError, 'expected a "}"'),
-        ("#include <vector>", None, {}, jitcu.CompilationError, "Fix: NVRTC has no standard"),
+        (
+            "#include <regex>",
+            None,
+            {"toolchain": "nvrtc"},
+            jitcu.CompilationError,
+            "Fix: NVRTC has only",
+        ),
         (
             STORE,
             None,

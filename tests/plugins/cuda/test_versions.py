@@ -106,7 +106,7 @@ def test_a_header_is_never_taken_for_another_of_its_name(tmp_path):
     )
     assert stored(kernels(source.format("config"), extra_include_paths=[tmp_path])) == [4202]
     with pytest.raises(jitcu.CompilationError, match=r"(?s)a/config\.h.*lone carriage return"):
-        kernels(source.format("all"), extra_include_paths=[tmp_path])
+        kernels(source.format("all"), toolchain="nvrtc", extra_include_paths=[tmp_path])
 
 
 def test_nvrtc_takes_the_usual_flags_of_nvcc(tmp_path):
@@ -133,7 +133,7 @@ def test_a_flag_that_nvrtc_lacks_is_traced_to_its_option(flag):
     with pytest.raises(
         jitcu.CompilationError, match=rf"does not take -+{name}.* extra_cuda_cflags"
     ):
-        kernels(STORE % 1, extra_cuda_cflags=[flag])
+        kernels(STORE % 1, toolchain="nvrtc", extra_cuda_cflags=[flag])
 
 
 @pytest.mark.parametrize("toolchain", ["nvrtc", NVCC])

@@ -119,6 +119,10 @@ struct jitcu_finder {
   };                                                              \
   JITCU_DESCRIBE_(index_)
 
+// An empty kernel that stands for one in a compiled file. compiled.py reads the name.
+#define JITCU_SPECIFIED_(index_, name_, ...) \
+  __global__ void jitcu_specified_##index_(__VA_ARGS__) {}
+
 #define JITCU_KERNEL_IF_ANY_(index_, name_)                                                                        \
   template <class jitcu_find, class = void>                                                                        \
   struct jitcu_find_##index_ : ::jitcu_detail::jitcu_no_kernel<jitcu_find> {};                                     \

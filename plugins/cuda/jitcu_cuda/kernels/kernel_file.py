@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from jitcu_core import BackendUnavailableError, JitcuError, Job, run_probe
 from jitcu_cuda import toolkit
+from jitcu_cuda.kernels.compiled import find_symbols, read_compiled
 
 # __device__ expands to an attribute named device, which a source may have made a macro.
 ENTRY_CODE = f'#include "{Path(__file__).with_name("entry.h")}"\n// JITCU_SOURCES\n#undef device'
@@ -65,6 +66,11 @@ def count_kernels(unit: bytes) -> int:
 def write(job: Job, codes: Mapping[str, Code]) -> str:
     """Writes `job.output`, and the files that the keep options ask for. Returns an empty log."""
     first, *others = (_read_types(code) for code in codes.values())
+    if job.objects:
+        file, stub = read_compiled(job), next(iter(codes.values()))
+        symbols = find_symbols(job, file, stub.ptx, list(stub.symbols))
+        pack(job, {"types": first, "symbols": {file.target: symbols}}, {file.target: file.image})
+        return ""
     if any(other != first for other in others):
         raise ValueError(
             f"error: the kernels or their parameters differ between {', '.join(codes)}. Keep "

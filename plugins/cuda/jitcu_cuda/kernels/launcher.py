@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import functools
 import math
+import re
 import threading
 from collections.abc import Sequence, Set
 from typing import Any
@@ -27,6 +28,8 @@ _DRIVER_FUNCTIONS = (
 _MAX_THREADS, _MAX_BLOCK_X, _MAX_GRID_X, _MAX_SHARED = 1, 2, 5, 97
 # CUfunction_attribute
 _THREADS, _STATIC_SHARED, _DYNAMIC_SHARED, _LARGE_CLUSTERS = 0, 1, 8, 14
+# Errors that nvcc would only repeat, more slowly. A tuner meets many of them.
+_FAILS_ANYWHERE = re.compile(r'static assertion|too much|too many|expected a "}"|architecture')
 _ADVICE = {
     **dict.fromkeys(
         (700, 710, 715, 716, 719),
@@ -68,6 +71,10 @@ class CudaLauncher(Launcher):
 
     def is_kernel(self, specifiers: Set[str]) -> bool:
         return "__global__" in specifiers
+
+    def other_toolchain(self, log: str) -> str | None:
+        first_error = re.search(r"error[^:\n]*: .*", log)
+        return None if not first_error or _FAILS_ANYWHERE.search(first_error[0]) else "nvcc"
 
     def open(self, path: str) -> Sequence[NativeKernel | None]:
         module = _Module(kernel_file.read(path))

@@ -18,14 +18,14 @@ from jitcu_cuda.nvrtc.copies import MARK, Copies, plain_text
 from jitcu_cuda.nvrtc.workers import claim_this_process, compile_in_worker
 
 _ENTERED = re.compile(rb'\nL \d+ "(.*)" 1(?=\n(N%s)?)' % MARK)
-_SOURCE_LINE = re.compile(rb'^#include "(.*)"$', re.M)
+SOURCE_LINE = re.compile(rb'^#include "(.*)"$', re.M)
 _LEADING = re.compile(
     rb"\s+|//[^\n\\]*\n|/\*.*?\*/"
     rb"|(#[ \t]*include[ \t]*<((?:cuda|cooperative_groups|cub/)[\w./]*"
-    rb"|jitcu/ops\.h|mma\.h|stdint\.h|cstdint)>)",
+    rb"|jitcu/ops\.h|[a-z_]+(?:\.h)?)>)",
     re.S,
 )
-_PLUGIN = f"{Path(__file__).parents[1]}/"
+PLUGIN = f"{Path(__file__).parents[1]}/"
 _NO_COPY = (
     "NVRTC misreads a byte-order mark, a lone carriage return or a space after a line's last "
     "backslash, and jitcu cannot correct this file because another header has the same name. "
@@ -141,7 +141,7 @@ def _compile(
     if output.ok and headers and _seen.get(key):
         early = headers[: headers.index(source)]
         stamps = _stamps(_watched(early, folders.searched))
-        is_ours = all(folders.owns(header) or header.startswith(_PLUGIN) for header in early)
+        is_ours = all(folders.owns(header) or header.startswith(PLUGIN) for header in early)
         if is_ours and all(_is_settled(stamp[-1], started) for stamp in stamps.values() if stamp):
             with contextlib.suppress(OSError, AttributeError):  # some Pythons lack memfd_create
                 made = _Precompiled(_MemoryFile(path), early, stamps)
@@ -152,7 +152,7 @@ def _compile(
 
 def _split(unit: bytes, folders: Folders) -> tuple[str, bytes, bytes]:
     """Returns the first source's path, the text that can be precompiled, and the rest of the unit."""
-    line = _SOURCE_LINE.search(unit)
+    line = SOURCE_LINE.search(unit)
     assert line, "a unit includes its sources"
     path, head = os.fsdecode(line[1]), unit[: line.start()]
     source, position, includes = plain_text(Path(path).read_bytes()), 0, []

@@ -1,18 +1,27 @@
 """Builds kernels with NVRTC, the compiler that runs as a library inside this process."""
 
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from jitcu_core import Compiler, Job, Plan, Probe, Report, Step, Toolchain
 from jitcu_cuda import compiler_log, recipes
-from jitcu_cuda.kernels import kernel_file
+from jitcu_cuda.kernels import compiled, kernel_file
 from jitcu_cuda.nvrtc.binding import Output
 from jitcu_cuda.nvrtc.find import find_nvrtc, load_nvrtc
 from jitcu_cuda.nvrtc.flags import translate
-from jitcu_cuda.nvrtc.headers import Folders, compile_tracked
+from jitcu_cuda.nvrtc.headers import PLUGIN, SOURCE_LINE, Folders, compile_tracked
 from jitcu_cuda.nvrtc.macros import with_types_first, without_push_macro
+from jitcu_cuda.nvrtc.prelude import (
+    INCLUDE,
+    Prelude,
+    find_prelude,
+    is_mentioned,
+    still_missing,
+    with_prelude,
+)
 from jitcu_cuda.nvrtc.workers import WorkerKilledError
 from jitcu_cuda.options import OPTIONS, device_flags, kept_files
 
@@ -25,9 +34,9 @@ _FIXES = (
         'NVRTC does not take {0}. Remove it from extra_cuda_cflags, or pass toolchain="nvcc".',
     ),
     (
-        r'cannot open source file "(?:[a-z_]+|(?:std\w+|math|assert|string|float|limits)\.h)"',
-        "NVRTC has no standard library. Math functions, printf and assert need no header, and "
-        '<cuda/std/...> has much of the rest. Or pass toolchain="nvcc".',
+        r'cannot open source file "[a-z_]+"|namespace "std" has no member',
+        "NVRTC has only a small part of the standard library, and <cuda/std/...> has much of the "
+        "rest. Or build with nvcc.",
     ),
     (
         r'"cuda(?:GridDependencySynchronize|TriggerProgrammaticLaunchCompletion)" is undefined',
@@ -35,10 +44,15 @@ _FIXES = (
         "griddepcontrol.launch_dependents for the trigger.",
     ),
     (
-        r"kernel launch from __device__|device-side kernel launch",
-        "NVRTC takes no host code. Put it under #ifndef __CUDACC_RTC__, or use load_ops.",
+        r"kernel launch from __device__|device-side kernel launch|as a __host__ function",
+        "NVRTC takes no host code. Put it under #ifndef __CUDACC_RTC__, or build with nvcc.",
     ),
 )
+_REDEFINITION = re.compile(
+    r"^(.+)\(\d+\): warning #47-D: .*\n(?:.+\n)*\n?(?:Remark: .*\n\n?)?", re.M
+)
+
+_Compiled = tuple[Output, list[str] | None]  # and the files that went into it, if they are known
 
 # The names whose sources needed what -minimal leaves out, so that their edits do not try it again.
 _not_minimal: set[str] = set()
@@ -47,7 +61,7 @@ _not_minimal: set[str] = set()
 class NvrtcToolchain(Toolchain):
     name = "nvrtc"
     backend = "cuda"
-    suffixes = (".cu",)
+    suffixes = (".cu", *compiled.SUFFIXES)
     options = OPTIONS
 
     def find(self, settings: Mapping[str, Any]) -> Compiler:
@@ -112,16 +126,50 @@ def _flags(job: Job) -> tuple[list[str], list[str]]:
 
 def _own_folders(job: Job) -> list[str]:
     # Ours is first, since a distribution's toolkit shares /usr/include with the C library's stdint.h.
-    return [str(Path(__file__).with_name("include")), *job.compiler.identity]
+    return [str(INCLUDE), *job.compiler.identity]
 
 
-def _compile(job: Job, flags: list[str], folders: list[str]) -> tuple[Output, list[str] | None]:
+def _compile(job: Job, flags: list[str], folders: list[str]) -> _Compiled:
+    """Compiles with the prelude that the texts call for, and without what the compiler then refuses."""
+    where = Folders(folders, [job.include_paths[0], *_own_folders(job)])
+    unit = without_push_macro(job.units[0].read_bytes(), flags)
+
+    def attempt(prelude: Prelude) -> _Compiled:
+        return _compile_text(job, with_prelude(unit, prelude), flags, where)
+
+    def prelude_for(paths: Iterable[str]) -> Prelude:
+        users = (Path(p) for p in paths if not where.owns(p) and not p.startswith(PLUGIN))
+        return find_prelude([unit, " ".join(flags).encode(errors="replace"), *map(_text, users)])
+
+    sources = [os.fsdecode(path) for path in SOURCE_LINE.findall(unit)]
+    output, headers = attempt(prelude := prelude_for(sources))
+    if not output.ok and (wider := prelude_for([*sources, *(headers or ())])) != prelude:
+        output, headers = attempt(prelude := wider)
+    if (not output.ok or "redefinition" in output.log) and is_mentioned(prelude, output.log):
+        needed: Prelude = {}
+        while needed != prelude:  # one missing name can hide the next
+            fewer = attempt(needed)
+            more = still_missing(fewer[0].log, prelude)
+            if more.keys() <= needed.keys():
+                if fewer[0].log.count(": error") <= output.log.count(": error"):
+                    output, headers = fewer
+                break
+            needed |= more
+    if not output.ok:
+        # NVRTC does not say which target it refuses.
+        raise RuntimeError(output.log.replace("architecture (-arch)", f"architecture ({flags[0]})"))
+    return output, headers
+
+
+def _text(path: Path) -> bytes:
+    return path.read_bytes() if path.is_file() else b""
+
+
+def _compile_text(job: Job, text: bytes, flags: list[str], where: Folders) -> _Compiled:
     nvrtc, unit = load_nvrtc(job.compiler.command[0]), job.units[0]
     # -minimal saves a fifth of a small build, and leaves out textures and the device runtime.
     minimal = nvrtc.version >= (12, 4) and job.name not in _not_minimal
-    where = Folders(folders, [job.include_paths[0], *_own_folders(job)])
     quick = [*flags, "-minimal"] if minimal else flags
-    text = without_push_macro(unit.read_bytes(), flags)
     output, headers = compile_tracked(nvrtc, unit, text, quick, where, not job.forced)
     if not output.ok and (reordered := with_types_first(text, headers or (), output.log)):
         text = reordered
@@ -130,7 +178,6 @@ def _compile(job: Job, flags: list[str], folders: list[str]) -> tuple[Output, li
         output, headers = compile_tracked(nvrtc, unit, text, flags, where, False)
         if output.ok:
             _not_minimal.add(job.name)
-    if not output.ok:
-        # NVRTC does not say which target it refuses.
-        raise RuntimeError(output.log.replace("architecture (-arch)", f"architecture ({flags[0]})"))
-    return output, headers
+    # libcu++ defines some macros of the C library too, with the same values in other words.
+    log = _REDEFINITION.sub(lambda found: "" if where.owns(found[1]) else found[0], output.log)
+    return output._replace(log=log), headers

@@ -1,0 +1,1 @@
+// A source may include this header. If it uses it too, it needs nvcc.

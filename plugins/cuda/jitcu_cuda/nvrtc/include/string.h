@@ -1,0 +1,1 @@
+// NVRTC has built in what a kernel can use of this header.

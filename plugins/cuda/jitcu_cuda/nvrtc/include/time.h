@@ -1,0 +1,3 @@
+// NVRTC has clock built in.
+#pragma once
+#define CLOCKS_PER_SEC 1000000L
