@@ -26,7 +26,9 @@ from jitcu_core._request import PathLike, SourceText
 
 __all__ = ["install", "load", "load_inline"]
 
+_TORCHS_LOADERS: dict[str, Any] = {}
 _CUDA_SUFFIXES = (".cu", ".cuh")
+_SOURCE_FILE = re.compile(r"[\w./~ -]+\.(?:cc?|cpp|cxx|cuh?|h|hpp)")
 _STRING_LITERAL_BODY = re.compile(r'(?:[^"\\\n\r]|\\.)*')
 
 
@@ -65,6 +67,11 @@ def load_inline(
     A failed build raises CompilationError, which is a RuntimeError.
     """
     given = dict(locals())
+    if sycl_sources and all(str(each).isidentifier() for each in _listed(sycl_sources)):
+        raise TypeError(
+            f"sycl_sources must hold source text, not {sycl_sources!r}. It is the fourth argument "
+            "since torch 2.7, so pass functions= and all that follows by keyword."
+        )
     if sycl_sources or with_sycl or (torch.version.hip and (cuda_sources or with_cuda)):
         return _leave_to_torch("load_inline", given)
     texts = _texts("cpp_sources", cpp_sources)
@@ -109,7 +116,7 @@ def load(
     other arguments and the errors are those of `load_inline`.
     """
     given = dict(locals())
-    paths = [Path(path) for path in _listed(sources)]
+    paths = [_source_path(source) for source in _listed(sources)]
     is_cuda = [path.suffix in _CUDA_SUFFIXES and with_cuda is not False for path in paths]
     is_sycl = with_sycl or any(path.suffix == ".sycl" for path in paths)
     if is_standalone or is_sycl or (torch.version.hip and (with_cuda or any(is_cuda))):
@@ -130,9 +137,10 @@ def install(backend: str | None = None) -> None:
         setattr(importlib.import_module("torch.utils.cpp_extension"), ours.__name__, chosen)
 
 
-@functools.cache
 def _torchs_own(loader: str) -> Any:
-    return getattr(importlib.import_module("torch.utils.cpp_extension"), loader)
+    # Under `jitcu run` this import calls install(), so the first answer is the one to keep.
+    module = importlib.import_module("torch.utils.cpp_extension")
+    return _TORCHS_LOADERS.setdefault(loader, getattr(module, loader))
 
 
 def _leave_to_torch(loader: str, given: Mapping[str, Any]) -> Any:
@@ -159,6 +167,7 @@ def _load(
         ldflags=_words("extra_ldflags", given),
         include_paths=[os.fspath(path).strip() for path in _listed(given["extra_include_paths"])],
         options=given["options"],
+        has_functions=given.get("functions") is not None,
     )
     with ShortTraceback():
         loaded = load_program(program, given["headers"], given["verbose"], given["build_directory"])
@@ -177,9 +186,18 @@ def _listed(items: Any) -> list[Any]:
 def _texts(argument: str, given: object) -> list[str]:
     texts = _listed(given)
     for text in texts:
-        if not isinstance(text, str):
+        if not isinstance(text, str) or _SOURCE_FILE.fullmatch(text):
             raise TypeError(f"{argument} must hold source text, not {text!r}. For files, use load.")
     return [text.removeprefix("\ufeff") for text in texts]
+
+
+def _source_path(source: object) -> Path:
+    is_text = isinstance(source, str) and ("\n" in source or source.rstrip().endswith((";", "}")))
+    if is_text or not isinstance(source, str | os.PathLike):
+        raise TypeError(
+            f"sources must hold paths, not {source!r:.80}. For source text, use load_inline."
+        )
+    return Path(source)
 
 
 def _words(argument: str, given: Mapping[str, Any]) -> list[str]:
@@ -198,6 +216,8 @@ def _module_definition(functions: object, with_torch_errors: bool) -> list[str]:
         raise ValueError(f"Expected 'functions' to be a list or dict, but was {type(functions)}")
     lines = ["PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {"]
     for name, doc in functions.items():
+        if not isinstance(name, str) or not name.strip():
+            raise TypeError(f"functions must hold the names of C++ functions, not {name!r}.")
         function = f"torch::wrap_pybind_function({name})" if with_torch_errors else name
         # torch pastes a docstring between quotes. What would not survive that is escaped.
         is_literal = _STRING_LITERAL_BODY.fullmatch(str(doc))

@@ -56,10 +56,15 @@ def _show(view: str | None, record: Record, library: Path, place: str, change: s
         facts = record.to_json() | {"path": place, "outdated": change}
         print(json.dumps(facts, indent=2, default=str))
     else:
-        print(f"{record.name}: {record.backend} ({', '.join(record.targets) or 'default target'})")
+        # Targets that came from the user's own -arch or -gencode show only in the kernels.
+        targets = record.targets or sorted({kernel.target for kernel in record.kernels})
+        print(f"{record.name}: {record.backend} ({', '.join(targets) or 'default target'})")
         print(f"Path:      {place}")
         print(f"Compiler:  {record.toolchain_version}, {record.seconds:.2f} s")
-        print(f"Functions: {', '.join(export.name for export in record.exports) or 'none'}")
+        if headers := record.headers:  # an extension's functions are known only once it is loaded
+            print(f"Headers:   {', because '.join(filter(None, (headers.kind, headers.reason)))}")
+        else:
+            print(f"Functions: {', '.join(export.name for export in record.exports) or 'none'}")
         print(f"Why built: {record.reason}")
         if change:
             print(f"Outdated:  {change}")

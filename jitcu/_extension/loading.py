@@ -2,9 +2,11 @@
 
 import dataclasses
 import functools
+import itertools
 import os
 import re
 import shlex
+import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -13,7 +15,7 @@ import torch
 from jitcu._extension import installed_torch
 from jitcu._extension.gaps import LEAN_DIR, GapError, find_gap
 from jitcu._extension.units import write_units
-from jitcu_core import CommonOptions, CompilationError
+from jitcu_core import CommonOptions, CompilationError, ToolchainNotFoundError
 from jitcu_core._cache import Headers
 from jitcu_core._load import EXTENSION, Loaded, is_cached, obtain, prepare
 from jitcu_core._request import PathLike, Request
@@ -24,6 +26,15 @@ _ASKED_FOR = 'headers="torch" was asked for'
 _TORCH_LIBRARY = re.compile(r"-l(c10|torch)(_\w+)?")
 # Any other library, and any object file, may have been built on torch's own types.
 _PLAIN_LIBRARY = re.compile(r"-l(cu\w+|nv\w+|nccl|m|dl|rt|pthread|g?omp|stdc\+\+|z)")
+# What the compiler says of the module that is written for `functions=`, and the user's way out.
+_BINDING_MISTAKES = {
+    r"redefinition of '[^']*jitcu_module_entry'": (
+        "functions= writes a PYBIND11_MODULE, and cpp_sources has one too. Remove one of them."
+    ),
+    r"static function inside another function|function declared in block scope cannot have 'st": (
+        "A function in cpp_sources lacks its closing brace. Add it."
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -41,6 +52,7 @@ class Program:
     ldflags: Sequence[str]
     include_paths: Sequence[str]
     options: CommonOptions | str | None
+    has_functions: bool  # jitcu wrote the PYBIND11_MODULE
 
 
 def load_program(
@@ -51,21 +63,25 @@ def load_program(
     if headers == "torch":
         return load(_torch_request(program, _ASKED_FOR))
     lean = _lean_request(program)
-    if headers == "lean":
-        return load(lean)
-    if reason := _foreign_code(lean):
+    may_fall_back = headers is None
+    if may_fall_back and (reason := _foreign_code(lean)):
         return _load_with_torch(program, reason, load)
     # An earlier fallback is remembered by its entry in the cache, which holds the reason.
-    if not is_enabled("JITCU_FORCE_RECOMPILE") and is_cached(
-        earlier := _torch_request(program, "")
-    ):
+    may_reuse = may_fall_back and not is_enabled("JITCU_FORCE_RECOMPILE")
+    if may_reuse and is_cached(earlier := _torch_request(program, "")):
         return load(earlier)
     try:
         return load(lean)
     except GapError as gap:
+        if not may_fall_back:
+            raise
         reason = str(gap)
     except CompilationError as error:
-        if not (reason := find_gap(lean, error)):
+        if program.has_functions and (fix := _binding_fix(lean, error)):
+            opening, blank, rest = str(error).partition("\n\n")
+            error.args = (f"{opening}\nFix: {fix}{blank}{rest}",)
+            raise
+        if not may_fall_back or not (reason := find_gap(lean, error)):
             raise
     log.info("%s: using torch's own headers, which are slow, because %s", program.name, reason)
     return _load_with_torch(program, reason, load)
@@ -80,6 +96,27 @@ def _load_with_torch(program: Program, reason: str, load: Callable[[Request], Lo
         if not find_gap(trimmed, error):
             raise
     return load(_torch_request(program, reason))
+
+
+def _binding_fix(request: Request, error: CompilationError) -> str:
+    """The fix for a misuse of `functions=`, with which torch's headers would not help, or ""."""
+    errors = request.toolchain.read_log(error.log).errors
+    message = errors[0].message if errors else ""
+    for pattern, fix in _BINDING_MISTAKES.items():
+        if re.search(pattern, message):
+            return fix
+    text = request.sources[0].data.decode(errors="replace")
+    own, _, module = text.rpartition("PYBIND11_MODULE")
+    found = re.search(r"'(\w+)' was not declared|undeclared identifier '(\w+)'", message)
+    name = found and (found[1] or found[2])
+    # With an open namespace the name may be torch's own.
+    is_absent = not re.search(rf"\b{name}\b|using\s+namespace\s+(?!std\b)", own)
+    if name and is_absent and f'm.def("{name}",' in module:
+        return (
+            f"functions= names {name}, so cpp_sources must declare it, "
+            "even if cuda_sources defines it."
+        )
+    return ""
 
 
 def _foreign_code(request: Request) -> str:
@@ -153,6 +190,20 @@ def _nvcc_flags(program: Program) -> list[str]:
     flags = [*installed_torch.NVCC_FLAGS, *program.cuda_cflags]
     if not any(flag.startswith(("-std", "--std")) for flag in flags):
         flags.append(installed_torch.STANDARD_FLAG)
-    if compiler := shlex.split(os.environ.get("CC", "")):
-        flags[:0] = ["-ccbin", compiler[-1]]
+    if not any(flag.startswith(("-ccbin", "--compiler-bindir")) for flag in flags):
+        flags[:0] = _host_compiler_flags()
     return flags
+
+
+def _host_compiler_flags() -> list[str]:
+    """nvcc takes a program alone, so "ccache gcc -pthread" means gcc."""
+    words = shlex.split(os.environ.get("CC", ""))
+    programs = list(itertools.takewhile(lambda word: not word.startswith("-"), words))
+    if not programs:
+        return []
+    if not shutil.which(programs[-1]) and not os.path.isdir(programs[-1]):
+        raise ToolchainNotFoundError(
+            f"CC names {programs[-1]!r} as nvcc's host compiler, and there is no such program.\n"
+            "Set it to a compiler that nvcc supports, or unset it."
+        )
+    return ["-ccbin", programs[-1]]

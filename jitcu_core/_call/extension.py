@@ -10,10 +10,12 @@ from jitcu_core import _native
 from jitcu_core._cache.entry import Entry
 from jitcu_core._call.torch_shim import start_shim
 from jitcu_core._load.build_info import BuildInfo
-from jitcu_core._load.bundle import load_bundled, pack_bundle
+from jitcu_core._load.bundle import load_bundled, pack_bundle, read_bundle
 from jitcu_core._load.pipeline import Loaded
 
 _ONLY_BINDING = (True, True)  # an extension has no strict or release_gil
+# By checksum. pybind11 and torch refuse the classes and operators of a library's second copy.
+_BUILT_WITH_TORCH: dict[str, Loaded] = {}
 
 
 class Extension(types.ModuleType):
@@ -45,6 +47,8 @@ class ExtensionPath(str):
 def bind_extension(loaded: Loaded, must_be_module: bool = False) -> Extension:
     """Registers the extension's operators, and returns a module with its functions."""
     library, name = loaded.library, loaded.info.name
+    if loaded.info.headers != "lean":
+        library = _BUILT_WITH_TORCH.setdefault(loaded.entry.record.digest, loaded).library
     assert library
     if _ONLY_BINDING not in library.bound:
         bind = _bind_lean if loaded.info.headers == "lean" else _bind_native
@@ -53,10 +57,17 @@ def bind_extension(loaded: Loaded, must_be_module: bool = False) -> Extension:
     if definitions:
         definitions.register_operators(name)
     if must_be_module and members is None:
+        fix = (
+            "Write PYBIND11_MODULE(TORCH_EXTENSION_NAME, m), pass functions= to load_inline, or "
+            "for operators alone pass is_python_module=False."
+        )
+        if definitions and (other := definitions.module_name):
+            fix = (
+                f"The source calls its module {other}. Pass name={other!r}, or write "
+                "PYBIND11_MODULE(TORCH_EXTENSION_NAME, m)."
+            )
         raise ImportError(
-            f"dynamic module does not define module export function (PyInit_{name}). Pass "
-            "functions=, write PYBIND11_MODULE(TORCH_EXTENSION_NAME, m), or for operators alone "
-            "pass is_python_module=False."
+            f"dynamic module does not define module export function (PyInit_{name}). {fix}"
         )
     module = Extension(loaded.entry, loaded.info)
     vars(module).update(members or {})
@@ -88,4 +99,6 @@ def _bind_native(loaded: Loaded, handle: int) -> tuple[dict[str, Any] | None, No
 
 def unpickle(bundle: bytes) -> Extension:
     """Stored pickles name this function, so it must stay here with this parameter."""
-    return bind_extension(load_bundled("in the pickle", bundle)[0])
+    place = "in the pickle"
+    earlier = _BUILT_WITH_TORCH.get(read_bundle(place, bundle)[0].digest)
+    return bind_extension(earlier or load_bundled(place, bundle)[0])

@@ -15,6 +15,8 @@ from support import ARCHES, ROOT, cached, run_python
 from torch.utils import cpp_extension as torchs_own
 
 import jitcu
+from jitcu._cli import main
+from jitcu._extension import loading
 from jitcu.cpp_extension import load, load_inline
 
 TWICE = "torch::Tensor twice(torch::Tensor x) { return 2 * x; }"
@@ -136,6 +138,19 @@ def test_bundles_and_pickles_open_without_a_compiler(twice, tmp_path):
     assert copy.deepcopy(twice) is twice
 
 
+def test_a_copy_of_a_build_with_torchs_headers_is_not_started_again(tmp_path):
+    source = """#include <Python.h>
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "once", nullptr, -1};
+    PyMODINIT_FUNC PyInit_once() {
+      PyObject* module = PyModule_Create(&definition);
+      PyModule_AddObject(module, "state", PyList_New(0));
+      return module;
+    }"""
+    module = load_inline("once", source, no_implicit_headers=True, headers="torch")
+    assert pickle.loads(pickle.dumps(module)).state is module.state
+    assert jitcu.load_bundle(jitcu.export(module, tmp_path / "once.jitcu")).state is module.state
+
+
 def test_compiled_code_can_call_a_function(twice):
     with warnings.catch_warnings():
         warnings.simplefilter(
@@ -151,6 +166,14 @@ def test_compiled_code_can_call_a_function(twice):
         ({"headers": "fast"}, ValueError, 'headers must be "lean", "torch" or None'),
         ({"functions": 3}, ValueError, "Expected 'functions' to be a list or dict"),
         ({"cpp_sources": [ROOT]}, TypeError, "For files, use load"),
+        ({"cpp_sources": "csrc/ops.cpp"}, TypeError, "For files, use load"),
+        ({"sycl_sources": ["twice"]}, TypeError, "pass functions= and all that follows by keyword"),
+        ({"functions": [len]}, TypeError, "names of C\\+\\+ functions"),
+        (
+            {"cpp_sources": "PYBIND11_MODULE(other, m) {}", "functions": None},
+            ImportError,
+            "Pass name='other'",
+        ),
         ({"extra_cflags": ["-DA='1"]}, ValueError, "Cannot read extra_cflags"),
         ({"name": "a/b"}, ValueError, "name must be a plain label"),
         ({"cuda_sources": "int x;", "backend": "cpu"}, ValueError, "does not compile CUDA sources"),
@@ -160,6 +183,39 @@ def test_compiled_code_can_call_a_function(twice):
 def test_bad_arguments(arguments, error, words):
     with pytest.raises(error, match=words):
         load_inline(**{"name": "bad", "cpp_sources": TWICE, "functions": "twice"} | arguments)
+
+
+@pytest.mark.parametrize("source", [TWICE, f"// ops\n{TWICE}\n", None])
+def test_load_takes_only_paths(source):
+    with pytest.raises(TypeError, match="For source text, use load_inline"):
+        load("bad", [source])
+
+
+@pytest.mark.parametrize(
+    ("source", "words"),
+    [
+        ("", "cpp_sources must declare it"),
+        ("void f() {}\nPYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {}", "Remove one of them"),
+        ("void f() {", "lacks its closing brace"),
+    ],
+)
+def test_a_misuse_of_functions_does_not_wait_for_torchs_headers(source, words, monkeypatch):
+    monkeypatch.delattr(loading, "_load_with_torch")
+    with pytest.raises(jitcu.CompilationError, match=f"Fix: .*{words}"):
+        load_inline("misused", source, functions="f")
+
+
+def test_cc_may_have_a_launcher_and_flags(monkeypatch):
+    monkeypatch.setenv("CC", f"ccache {sys.executable} -pthread -B /compat")
+    assert loading._host_compiler_flags() == ["-ccbin", sys.executable]
+    monkeypatch.setenv("CC", "/nonexistent")
+    with pytest.raises(jitcu.ToolchainNotFoundError, match="CC names '/nonexistent'"):
+        loading._host_compiler_flags()
+
+
+def test_inspect_names_the_headers(twice, tmp_path, capsys):
+    assert main(["inspect", str(jitcu.export(twice, tmp_path / "twice.jitcu"))]) == 0
+    assert "Headers:   lean\n" in capsys.readouterr().out
 
 
 def build_for_cuda(**arguments):
@@ -218,6 +274,50 @@ sys.exit(sibling.STATUS)
     assert (done.returncode, done.stdout) == (3, "__main__ ['--help', '-m'] 2.0 lean\n"), (
         done.stderr
     )
+
+
+@pytest.mark.parametrize(
+    "command", [["job.py", "--", "-m"], ["-m", "job"], ["."], ["-m", "absent"]]
+)
+def test_jitcu_run_runs_a_script_as_python_does(command, tmp_path):
+    for name in ("job.py", "__main__.py"):
+        (tmp_path / name).write_text("""
+import atexit, os, pickle, sys
+class Saved: pass
+atexit.register(lambda: print(len(pickle.dumps(Saved())), sys.argv))
+print(os.path.normpath(__file__), __name__, os.path.normpath(sys.path[0]))
+1 / 0
+""")
+
+    def outcome(*start):
+        done = subprocess.run(
+            [sys.executable, *start, *command], capture_output=True, text=True, cwd=tmp_path
+        )
+        frames = [
+            line for line in done.stderr.split("\n") if "File" in line and "runpy" not in line
+        ]
+        return done.returncode, done.stdout, len(frames), done.stderr.split("\n")[-2]
+
+    assert outcome("-m", "jitcu", "run") == outcome()
+
+
+def test_jitcu_run_reaches_spawned_workers_and_keeps_torchs_loaders(tmp_path):
+    (tmp_path / "job.py").write_text("""
+import importlib.util, multiprocessing
+if __name__ == "__main__":
+    worker = multiprocessing.get_context("spawn").Process()
+    worker.start()
+    worker.join()
+else:
+    import jitcu.cpp_extension
+    importlib.util.find_spec("torch.utils.cpp_extension")
+    print(jitcu.cpp_extension._torchs_own("load").__module__)
+    from torch.utils import cpp_extension
+    print(cpp_extension.load.__module__)
+""")
+    command = [sys.executable, "-m", "jitcu", "run", tmp_path / "job.py"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.stdout.split() == ["torch.utils.cpp_extension", "jitcu.cpp_extension"], done.stderr
 
 
 def test_install_passes_its_backend_on(monkeypatch):
