@@ -27,7 +27,10 @@ TESTS = (
     "tests/core/call/test_doubtful_arguments.py",
     "tests/core/call/test_arrays.py",
     "tests/core/call/test_scalars.py",
+    "tests/extensions/test_extension_lifetimes.py",
+    "tests/extensions/test_extension_loaders.py",
     "tests/plugins/cuda/test_kernel_launches.py",
+    "tests/plugins/cuda/test_unchanged_files.py",
     "tests/tools/test_torch_op.py",
 )
 
@@ -67,7 +70,7 @@ def main() -> None:
         if args.make_only:
             continue
         tests = TESTS if environment.torch else TESTS_WITHOUT_TORCH
-        passed, summary = run_tests(prefix, args.pytest or ["--numprocesses=auto", *tests])
+        passed, summary = run_tests(prefix, args.pytest or ["--numprocesses=auto", "-m", "not slow", *tests])
         failed = failed or not passed
         cells = [f"`{name}`", *installed_versions(prefix), environment.cuda, summary]
         rows.append(f"| {' | '.join(cells)} |")

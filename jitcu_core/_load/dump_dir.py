@@ -20,7 +20,8 @@ def copy_build(request: Request, entry: Entry, folder: str) -> None:
     """Copies the library as `<name>.so`, and the first source that was given as text."""
     label = file_label(request.name)
     files = {f"{label}.so": Path(entry.library).read_bytes()}
-    if texts := [source for source in request.sources if source.path is None]:
+    texts = [source for source in request.sources if source.path is None]
+    if texts and not request.headers:  # torch writes no such file, so the user may have one
         files[label + texts[0].suffix] = texts[0].data
     for name, data in files.items():
         # Never overwrite an input of the build, which is the user's own file.

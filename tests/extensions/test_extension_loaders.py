@@ -105,7 +105,9 @@ def test_text_finds_the_headers_in_its_build_directory(tmp_path):
     (tmp_path / "seven.h").write_text("int seven() { return 7; }")
     source = '#include <torch/extension.h>\n#include "seven.h"'
     arguments = {"functions": "seven", "build_directory": tmp_path, "no_implicit_headers": True}
+    (tmp_path / "beside.cpp").write_text("the user's own")
     assert load_inline("beside", source, **arguments).seven() == 7
+    assert (tmp_path / "beside.cpp").read_text() == "the user's own"
 
 
 def test_operators_are_replaced_by_an_edit_and_back():

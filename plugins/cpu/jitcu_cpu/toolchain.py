@@ -62,6 +62,8 @@ class CxxToolchain(Toolchain):
         if is_emulated(job):
             return advise_emulated(log)
         if re.search(r"error: .*'(__global__|__device__|cudaStream_t)'", log):
+            if job.torch_extension:
+                return "This is CUDA source. Pass it in cuda_sources, or in a .cu file."
             return 'This is CUDA source. Load it with backend="cuda", or its kernels with load_kernels.'
         return ""
 

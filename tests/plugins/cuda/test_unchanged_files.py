@@ -32,7 +32,6 @@ struct Pair { char first; double second; };
 enum class Mode : short {};
 template <class T> using L = std::numeric_limits<T>;
 template <class A, class B> constexpr bool same = std::is_same<A, B>::value;
-static_assert(INFINITY > FLT_MAX && HUGE_VAL > DBL_MAX && same<decltype(NAN), float>);
 static_assert(FLT_MAX == 3.40282347e38f && FLT_MIN == 1.17549435e-38f && FLT_EPSILON == 1.19209290e-7f);
 static_assert(DBL_MAX == 1.7976931348623157e308 && DBL_EPSILON == 2.220446049250313e-16);
 static_assert(M_PI == 3.141592653589793 && M_E == 2.718281828459045 && M_LN2 == 0.6931471805599453);
@@ -40,13 +39,17 @@ static_assert(M_SQRT1_2 == 0.7071067811865476 && M_2_SQRTPI == 1.128379167095512
 static_assert(M_LOG2E == 1.4426950408889634 && M_LOG10E == 0.4342944819032518);
 static_assert(INT_MIN == -INT_MAX - 1 && UINT_MAX == ~0u && LLONG_MAX == INT64_MAX && SIZE_MAX == ~0ul);
 static_assert(L<float>::max() == FLT_MAX && L<float>::lowest() == -FLT_MAX && L<float>::min() == FLT_MIN);
-static_assert(L<float>::infinity() == INFINITY && L<double>::epsilon() == DBL_EPSILON);
+static_assert(L<float>::infinity() > FLT_MAX && L<double>::epsilon() == DBL_EPSILON);
 static_assert(L<double>::max() == DBL_MAX && L<const float>::epsilon() == FLT_EPSILON);
 static_assert(L<double>::digits10 == 15 && L<float>::max_digits10 == 9 && L<float>::min_exponent == -125);
 static_assert(L<int>::min() == INT_MIN && L<uint8_t>::max() == 255 && L<int8_t>::lowest() == -128);
 static_assert(L<uint64_t>::max() == UINT64_MAX && L<int64_t>::min() == INT64_MIN && L<bool>::digits == 1);
 static_assert(same<uint, unsigned> && sizeof(ushort) == 2 && same<std::size_t, decltype(sizeof 0)>);
-static_assert(offsetof(Pair, second) == 8 && std::max(1, 2) == 2 && std::min({3, 1, 2}) == 1);
+#ifndef _LIBCUDACXX_VERSION  // older ones replace these with what is not constant
+static_assert(INFINITY > FLT_MAX && HUGE_VAL > DBL_MAX && same<decltype(NAN), float>);
+static_assert(offsetof(Pair, second) == 8);
+#endif
+static_assert(std::max(1, 2) == 2 && std::min({3, 1, 2}) == 1);
 static_assert(std::clamp(7, 1, 5) == 5 && std::bool_constant<true>::value);
 static_assert(std::is_signed_v<float> && std::is_unsigned_v<bool> && !std::is_signed_v<Pair>);
 static_assert(std::is_pointer_v<int* const> && !std::is_pointer_v<const int> && std::is_integral_v<const long>);

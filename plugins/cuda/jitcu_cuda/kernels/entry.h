@@ -12,6 +12,11 @@
 
 namespace jitcu_detail {
 
+#ifdef __CUDACC_RTC__
+// For INFINITY and NAN. Only in a constant's definition does NVRTC do these divisions as it compiles.
+constexpr float infinity_ = 1.0f / 0.0f, nan_ = -(0.0f / 0.0f);
+#endif
+
 // A kernel gets the address of a reference, whatever it refers to.
 template <class Type_> struct Argument_ : Param_<Type_> {};
 template <class Type_> struct Argument_<Type_&> : Passed_<Type_, Type_, JITCU_BY_REFERENCE> {};

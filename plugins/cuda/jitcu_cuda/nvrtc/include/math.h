@@ -1,9 +1,9 @@
 // The constants of the math library, whose functions NVRTC has built in.
 #pragma once
-#define INFINITY __builtin_bit_cast(float, 0x7f800000)
-#define NAN __builtin_bit_cast(float, 0x7fc00000)
-#define HUGE_VALF __builtin_bit_cast(float, 0x7f800000)
-#define HUGE_VAL __builtin_bit_cast(double, 0x7ff0000000000000)
+#define INFINITY (+::jitcu_detail::infinity_)
+#define NAN (+::jitcu_detail::nan_)
+#define HUGE_VALF (+::jitcu_detail::infinity_)
+#define HUGE_VAL double(::jitcu_detail::infinity_)
 #define MAXFLOAT 0x1.fffffep127f
 #define M_E 2.71828182845904523536
 #define M_LOG2E 1.44269504088896340736

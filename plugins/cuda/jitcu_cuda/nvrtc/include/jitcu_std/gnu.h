@@ -6,12 +6,12 @@
 #define __const const
 #define __signed__ signed
 #define __extension__
-#define __builtin_inff() __builtin_bit_cast(float, 0x7f800000)
-#define __builtin_huge_valf() __builtin_bit_cast(float, 0x7f800000)
-#define __builtin_inf() __builtin_bit_cast(double, 0x7ff0000000000000)
-#define __builtin_huge_val() __builtin_bit_cast(double, 0x7ff0000000000000)
-#define __builtin_nanf(empty) __builtin_bit_cast(float, 0x7fc00000)
-#define __builtin_nan(empty) __builtin_bit_cast(double, 0x7ff8000000000000)
+#define __builtin_inff() (+::jitcu_detail::infinity_)
+#define __builtin_huge_valf() (+::jitcu_detail::infinity_)
+#define __builtin_inf() double(::jitcu_detail::infinity_)
+#define __builtin_huge_val() double(::jitcu_detail::infinity_)
+#define __builtin_nanf(empty) (+::jitcu_detail::nan_)
+#define __builtin_nan(empty) double(::jitcu_detail::nan_)
 #define __FLT_MAX__ 0x1.fffffep127f
 #define __FLT_MIN__ 0x1p-126f
 #define __FLT_EPSILON__ 0x1p-23f

@@ -15,24 +15,19 @@ template <class T> struct IntegerLimits_ {
   static constexpr T quiet_NaN() noexcept { return 0; }
 };
 
-template <class T, class Bits, int Digits> struct FloatLimits_ {
+template <class T, int Digits> struct FloatLimits_ {
   static constexpr bool is_specialized = true, is_integer = false, is_exact = false, is_signed = true;
   static constexpr bool has_infinity = true, has_quiet_NaN = true, is_iec559 = true;
   static constexpr int radix = 2, digits = Digits, digits10 = (Digits - 1) * 643 / 2136,
                        max_digits10 = 2 + Digits * 643 / 2136;
   static constexpr int max_exponent = 1 << (8 * sizeof(T) - Digits - 1), min_exponent = 3 - max_exponent;
-  static constexpr T max() noexcept { return made_(2 * max_exponent - 2, (Bits(1) << (Digits - 1)) - 1); }
-  static constexpr T min() noexcept { return made_(1, 0); }
+  static constexpr T max() noexcept { return Digits == 24 ? 0x1.fffffep127 : 0x1.fffffffffffffp1023; }
+  static constexpr T min() noexcept { return Digits == 24 ? 0x1p-126 : 0x1p-1022; }
   static constexpr T lowest() noexcept { return -max(); }
-  static constexpr T epsilon() noexcept { return made_(max_exponent - Digits, 0); }
-  static constexpr T denorm_min() noexcept { return made_(0, 1); }
-  static constexpr T infinity() noexcept { return made_(2 * max_exponent - 1, 0); }
-  static constexpr T quiet_NaN() noexcept { return made_(2 * max_exponent - 1, Bits(1) << (Digits - 2)); }
-
- private:
-  static constexpr T made_(Bits exponent, Bits fraction) {
-    return __builtin_bit_cast(T, exponent << (Digits - 1) | fraction);
-  }
+  static constexpr T epsilon() noexcept { return Digits == 24 ? 0x1p-23 : 0x1p-52; }
+  static constexpr T denorm_min() noexcept { return Digits == 24 ? 0x1p-149 : 0x1p-1074; }
+  static constexpr T infinity() noexcept { return infinity_; }
+  static constexpr T quiet_NaN() noexcept { return nan_; }
 };
 
 }  // namespace jitcu_detail
@@ -44,8 +39,8 @@ template <class T> struct numeric_limits {
   static constexpr bool is_specialized = false, is_integer = false, is_signed = false, has_infinity = false;
 };
 template <class T> struct numeric_limits<const T> : numeric_limits<T> {};
-template <> struct numeric_limits<float> : jitcu_detail::FloatLimits_<float, unsigned, 24> {};
-template <> struct numeric_limits<double> : jitcu_detail::FloatLimits_<double, unsigned long long, 53> {};
+template <> struct numeric_limits<float> : jitcu_detail::FloatLimits_<float, 24> {};
+template <> struct numeric_limits<double> : jitcu_detail::FloatLimits_<double, 53> {};
 template <> struct numeric_limits<bool> : jitcu_detail::IntegerLimits_<bool> {};
 template <> struct numeric_limits<char> : jitcu_detail::IntegerLimits_<char> {};
 template <> struct numeric_limits<signed char> : jitcu_detail::IntegerLimits_<signed char> {};
