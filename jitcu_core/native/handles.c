@@ -18,6 +18,7 @@ typedef struct {
   int64_t* dims;  // the shape, then the strides
   int capacity;
   char* message;
+  jitcu_object* owned;  // the last result of an operation with "&"
   int64_t inline_dims[2 * INLINE_DIMS];
 } Handle;
 
@@ -30,11 +31,15 @@ static jitcu_object* new_handle(PyObject* object) {
   handle->dims = handle->inline_dims;
   handle->capacity = INLINE_DIMS;
   handle->message = NULL;
+  handle->owned = NULL;
   return &handle->shared;
 }
 
+static void drop_handle(jitcu_object* object);
+
 static void free_handle(jitcu_object* object) {
   Handle* handle = (Handle*)object;
+  drop_handle(handle->owned);
   Py_DECREF((PyObject*)object->identity_);
   if (handle->dims != handle->inline_dims) free(handle->dims);
   free(handle->message);
@@ -118,6 +123,17 @@ static jitcu_object* tensor_handle(PyObject* tensor) {
     PyErr_Clear();
   }
   return object;
+}
+
+// In C++ a tensor owns its gradient, so `x.grad().sizes()` must outlive the statement.
+static jitcu_object* share_with_owner(Handle* owner, jitcu_object* result) {
+  jitcu_object* earlier = __atomic_exchange_n(&owner->owned, NULL, __ATOMIC_ACQ_REL);
+  const bool is_same = earlier && result && earlier->identity_ == result->identity_;
+  drop_handle(is_same ? result : earlier);
+  if (is_same) result = earlier;
+  if (result) __atomic_add_fetch(&result->references_, 1, __ATOMIC_RELAXED);
+  drop_handle(__atomic_exchange_n(&owner->owned, result, __ATOMIC_ACQ_REL));
+  return result;
 }
 
 // Takes the exception that is set. Its dtype_ tells the library which C++ class to throw.

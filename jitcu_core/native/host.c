@@ -28,6 +28,34 @@ static void renew_lock(void) {
   if (holds_function_lock) pthread_mutex_lock(&function_lock);
 }
 
+// Python ends a daemon thread when it next wants the GIL, and inside torch that aborts the process.
+// So the main thread keeps the lock from the end of Python's exit handlers on. They may still join
+// threads. `atexit` drops its callables after the last has run, or without running any.
+static bool is_exiting;
+
+static PyObject* note_exit(PyObject* capsule, PyObject* unused) {
+  is_exiting = true;
+  Py_RETURN_NONE;
+}
+
+static void lock_for_good(PyObject* capsule) {
+  if (!is_exiting) return;
+  PyThreadState* thread = PyEval_SaveThread();
+  set_lock(true);
+  PyEval_RestoreThread(thread);
+}
+
+static int lock_at_exit(void) {
+  static PyMethodDef definition = {"note_exit", note_exit, METH_NOARGS};
+  PyObject* capsule = PyCapsule_New(&definition, NULL, lock_for_good);
+  PyObject* atexit = capsule ? PyImport_ImportModule("atexit") : NULL;
+  PyObject* done = atexit ? PyObject_CallMethod(atexit, "register", "N", PyCFunction_New(&definition, capsule)) : NULL;
+  Py_XDECREF(capsule);
+  Py_XDECREF(atexit);
+  Py_XDECREF(done);
+  return done ? 0 : -1;
+}
+
 struct jitcu_frame {
   PyThreadState* thread;
   int held_lock;  // before the call
@@ -59,7 +87,7 @@ static PyObject* find_operation(const char* name) {
   PyObject* key = PyLong_FromVoidPtr((void*)name);
   PyObject* found = key ? PyDict_GetItemWithError(python_host.operations, key) : NULL;
   if (UNLIKELY(!found && !PyErr_Occurred())) {
-    PyObject* made = PyObject_CallFunction(python_host.resolve, "s", name + (name[0] == '!'));
+    PyObject* made = PyObject_CallFunction(python_host.resolve, "s", name + strspn(name, "!&~"));
     found = made ? PyDict_SetDefault(python_host.operations, key, made) : NULL;
     Py_XDECREF(made);
   }
@@ -89,6 +117,22 @@ static PyObject* run_operation(const char* name, const jitcu_value* arguments, s
   return result;
 }
 
+static int raise_later(void* error) {
+  PyErr_SetObject((PyObject*)Py_TYPE(error), error);
+  Py_DECREF((PyObject*)error);
+  return -1;
+}
+
+// A signal's handler may raise in any Python code, and a destructor cannot pass that on. If a second
+// try works, that was the cause, and the exception is raised when Python next runs.
+static COLD PyObject* run_again(const char* name, const jitcu_value* arguments, size_t count) {
+  jitcu_object* error = exception_handle();
+  PyObject* result = run_operation(name, arguments, count);
+  if (result && Py_AddPendingCall(raise_later, Py_NewRef(error->identity_)) < 0) Py_DECREF((PyObject*)error->identity_);
+  free_handle(error);
+  return result;
+}
+
 static int take_result(PyObject* object, const jitcu_value* arguments, size_t count, const jitcu_pattern* wanted,
                        jitcu_value* result) {
   // An argument that comes back keeps its handle, so that `x.to(...).sizes()` lives as long as x.
@@ -114,9 +158,12 @@ static jitcu_object* host_call(const char* name, const jitcu_value* arguments, s
   if (UNLIKELY(python_is_gone() && !PyGILState_GetThisThreadState())) return &TOO_LATE;
   const PyGILState_STATE state = PyGILState_Ensure();
   PyObject* object = run_operation(name, arguments, count);
+  if (UNLIKELY(!object) && name[0] == '~') object = run_again(name, arguments, count);
   if (name[0] == '!') next_epoch();
   const bool failed = !object || (wanted && take_result(object, arguments, count, wanted, result) < 0);
   jitcu_object* error = failed ? exception_handle() : NULL;
+  if (name[0] == '&' && !failed && arguments[0].pointer_)
+    result->pointer_ = share_with_owner((Handle*)arguments[0].pointer_, (jitcu_object*)result->pointer_);
   Py_XDECREF(object);
   PyGILState_Release(state);
   return error;
@@ -152,7 +199,7 @@ static PyObject* start_host(PyObject* module, PyObject* args) {
                         &python_host.parameter_type, &python_host.resolve, &python_host.describe, &python_host.encode,
                         &python_host.decode, &python_host.count_modes, &python_host.without_overrides,
                         &python_host.make_error) ||
-      !(python_host.operations = PyDict_New()))
+      !(python_host.operations = PyDict_New()) || lock_at_exit() < 0)
     return NULL;
   Py_INCREF(args);  // it keeps them all
   pthread_atfork(NULL, NULL, renew_lock);

@@ -162,6 +162,12 @@ static int to_value(const jitcu_pattern* pattern, PyObject* object, Leniency len
     case JITCU_IS_OPTIONAL:
       out->tag_ = JITCU_IS_NONE;
       return object == Py_None ? MATCHED : to_value(pattern->parts_[0], object, leniency, out);
+    case JITCU_IS_DTYPE:
+    case JITCU_IS_LAYOUT:
+    case JITCU_IS_MEMORY_FORMAT:
+      if (leniency == TRUSTED && PyLong_Check(object))  // torch.ops returns these as their numbers
+        return (out->int_ = PyLong_AsLongLong(object)) == -1 && PyErr_Occurred() ? FAILED : MATCHED;
+      __attribute__((fallthrough));
     default: return encoded_value(pattern->tag_, object, out);
   }
 }

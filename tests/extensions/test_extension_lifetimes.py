@@ -5,6 +5,7 @@ import ctypes
 import gc
 import sys
 import threading
+import time
 import weakref
 
 import pytest
@@ -14,6 +15,7 @@ from support import run_python
 from jitcu.cpp_extension import load_inline
 
 SOURCE = r"""
+#include <csignal>
 #include <thread>
 using torch::Tensor;
 Tensor allocate(Tensor x) { return torch::empty_like(x); }
@@ -42,8 +44,37 @@ Tensor in_threads(Tensor x) {
   for (auto& thread : threads) thread.join();
   return y;
 }
+
+// Under torch, x owns its gradient and the node its inputs, so these sizes stay valid.
+int64_t grad_size(Tensor x) {
+  const auto sizes = x.grad().sizes(), again = x.grad().sizes();
+  const Tensor other = torch::ones({77});
+  return sizes[0] + again[0];
+}
+struct Sized : torch::autograd::Function<Sized> {
+  static Tensor forward(torch::autograd::AutogradContext* context, Tensor x) {
+    context->save_for_backward({x});
+    return x.sum();
+  }
+  static std::vector<Tensor> backward(torch::autograd::AutogradContext* context, std::vector<Tensor>) {
+    const auto sizes = context->get_saved_variables()[0].sizes();
+    const Tensor other = torch::ones({77});
+    return {torch::ones(sizes)};
+  }
+};
+Tensor sized(Tensor x) { return Sized::apply(x); }
+
+void interrupted() {
+  torch::NoGradGuard guard;
+  raise(SIGINT);
+}
+int64_t busy(Tensor x) {
+  for (int i = 0; i < 100; ++i) x = x * 1;
+  return x.size(0);
+}
 """
-FUNCTIONS = "allocate nested check from_torch swap_kept kept_size count in_threads"
+FUNCTIONS = """allocate nested check from_torch swap_kept kept_size count in_threads grad_size sized
+    interrupted busy"""
 
 
 @pytest.fixture(scope="module")
@@ -63,10 +94,12 @@ def memory_in_use():
 
 
 @pytest.mark.parametrize("calls", [10_000, pytest.param(1_000_000, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("case", ["allocate", "nested", "check", "mismatch", "from_torch"])
+@pytest.mark.parametrize("case", ["allocate", "nested", "check", "mismatch", "from_torch", "grad"])
 def test_nothing_leaks(module, case, calls):
     x = torch.ones(2, 1, 1, 1, 1, 1, 1, 2)  # more dimensions than a handle has room for
+    x.grad = x.clone()
     call = {
+        "grad": lambda: module.grad_size(x),
         "allocate": lambda: module.allocate(x),
         "nested": lambda: module.nested([x, x], "text" * 9, [1, 2], x),
         "check": lambda: module.check(x, [x]),
@@ -95,6 +128,22 @@ def test_a_kept_tensor_lives_on_and_follows_changes(module):
     del x
     assert module.swap_kept(torch.zeros(2)) is alive()
     assert alive() is None
+
+
+def test_the_sizes_of_a_gradient_or_a_saved_tensor_outlive_the_statement(module):
+    x = torch.ones(3, requires_grad=True)
+    module.sized(x).backward()
+    assert module.grad_size(x) == 6
+    gradient, x.grad = weakref.ref(x.grad), None
+    assert gradient() is None
+
+
+def test_an_interrupt_passes_through_a_guard(module):
+    # The mode puts Python code, where a signal's handler runs, into the guard's destructor.
+    with torch.device("cpu"), pytest.raises(KeyboardInterrupt):
+        module.interrupted()
+        time.sleep(1)
+    assert torch.is_grad_enabled()
 
 
 def test_calls_do_not_overlap(module):
@@ -133,3 +182,28 @@ def test_a_process_forks_and_ends_while_a_thread_is_calling(module):
         print("done")
     """
     assert run_python(code, SOURCE, FUNCTIONS) == "done"
+
+
+def test_a_process_ends_slowly_while_a_thread_is_inside_an_operator(module):
+    code = """
+        import atexit, collections, itertools, os, sys, threading, time, torch
+        from jitcu.cpp_extension import load_inline
+
+        atexit.register(lambda: (late.start(), late.join()))
+        module = load_inline("lifetimes", sys.argv[1], functions=sys.argv[2].split())
+        x = torch.ones(4)
+        late = threading.Thread(target=module.busy, args=[x])
+        if sys.version_info >= (3, 12):  # it starts no thread at exit
+            late.start = late.join = int
+
+        class Last:
+            def __del__(self, sleep=time.sleep, busy=module.busy, x=x, write=os.write):
+                sleep(0.1)
+                write(1, b"%d" % busy(x))
+
+        last = Last()
+        calls = map(module.busy, itertools.repeat(x))
+        threading.Thread(target=collections.deque, args=[calls, 0], daemon=True).start()
+        time.sleep(0.1)
+    """
+    assert run_python(code, SOURCE, FUNCTIONS) == "4"

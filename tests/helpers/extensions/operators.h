@@ -28,6 +28,7 @@ inline Shown without_gradients(const Tensor& x) {
 }
 
 inline void add_operators_cases() {
+  RETURNS(at::result_type(x, y), at::result_type(x, 2.5), at::promote_types(at::kInt, at::kHalf));
   RETURNS(x.contiguous(), x.t().contiguous(), x.clone(), x.detach(), x.cpu());
   RETURNS(image(x).contiguous(at::MemoryFormat::ChannelsLast), x.clone(at::MemoryFormat::Contiguous));
   RETURNS(x.to(torch::kFloat), x.to(torch::kHalf), x.to(y.dtype()), x.to(x.device()), x.to(torch::kMeta));

@@ -64,7 +64,9 @@ class AutogradContext {
   void mark_dirty(const variable_list& tensors) { tell("Node.mark_dirty", tensors); }
   void mark_non_differentiable(const variable_list& tensors) { tell("Node.mark_non_differentiable", tensors); }
   void set_materialize_grads(bool wanted) { jitcu_lean::call<void>("Node.set_materialize_grads", {node_, wanted}); }
-  variable_list get_saved_variables() const { return jitcu_lean::call<variable_list>("Node.saved", {node_}); }
+  variable_list get_saved_variables() const {
+    return unpacked_.emplace_back(jitcu_lean::call<variable_list>("Node.saved", {node_}));
+  }
   // `index` counts only the inputs that are tensors.
   bool needs_input_grad(size_t index) const { return jitcu_lean::call<bool>("Node.needs_grad", {node_, index}); }
 
@@ -76,13 +78,14 @@ class AutogradContext {
   // The node owns this context, so the context holds the node only while forward or backward runs.
   struct Attached {
     Attached(AutogradContext& context, const jitcu_lean::Object& node) : context(context) { context.node_ = node; }
-    ~Attached() { context.node_ = {}; }
+    ~Attached() { context.node_ = {}, context.unpacked_.clear(); }
     AutogradContext& context;
   };
 
   void tell(const char* operation, TensorList tensors) { jitcu_lean::call<void>(operation, {node_, tensors}); }
 
   jitcu_lean::Object node_;
+  mutable std::vector<variable_list> unpacked_;  // so that `get_saved_variables()[0].sizes()` stays valid
 };
 
 template <class T> struct Function {

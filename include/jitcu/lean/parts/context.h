@@ -21,8 +21,7 @@ class DeviceSwitch {
     if (original_ < 0) original_ = before;
   }
   void restore() noexcept {
-    const Value index = std::exchange(original_, -1);
-    if (index.int_ >= 0) Object(jitcu_host_2.call_("torch._C._cuda_maybeExchangeDevice", &index, 1, nullptr, nullptr));
+    if (original_ >= 0) undo("~torch._C._cuda_maybeExchangeDevice", {std::exchange(original_, -1)});
   }
 
  private:
@@ -41,7 +40,7 @@ struct GradMode {
 struct AutoGradMode {
   AutoGradMode(bool enabled) { GradMode::set_enabled(enabled); }
   AutoGradMode(const AutoGradMode&) = delete;
-  ~AutoGradMode() { GradMode::set_enabled(previous); }
+  ~AutoGradMode() { jitcu_lean::undo("~torch._C._set_grad_enabled", {previous}); }
   const bool previous = GradMode::is_enabled();
 };
 

@@ -105,7 +105,10 @@ class CUDAStreamGuard {
       : device_(stream.device_index()), previous_(getCurrentCUDAStream(stream.device_index())) {
     setCurrentCUDAStream(stream);
   }
-  ~CUDAStreamGuard() { setCurrentCUDAStream(previous_); }
+  ~CUDAStreamGuard() {  // device_ still holds the stream's device
+    jitcu_lean::undo("~set_stream",
+                     {"cuda", int(previous_.device_index()), reinterpret_cast<uint64_t>(previous_.stream())});
+  }
 
  private:
   CUDAGuard device_;

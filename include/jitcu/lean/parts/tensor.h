@@ -175,7 +175,7 @@ class __attribute__((abi_tag("lean"))) Tensor {
   const Tensor& set_requires_grad(bool wanted) const { return wanted || is_leaf() ? requires_grad_(wanted) : *this; }
   bool is_leaf() const { return ask<bool>("torch.Tensor.is_leaf.__get__"); }
   bool is_inference() const { return ask<bool>("torch.Tensor.is_inference"); }
-  const Tensor grad() const { return ask<Tensor>("torch.Tensor.grad.__get__"); }
+  const Tensor grad() const { return ask<Tensor>("&torch.Tensor.grad.__get__"); }
 
   Tensor cpu() const { return converted(options().device(kCPU), false, false); }
   Tensor cuda() const { return converted(options().device(kCUDA), false, false); }

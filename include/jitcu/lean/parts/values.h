@@ -178,4 +178,9 @@ template <class Result> Result call(const char* operation, std::initializer_list
   else if constexpr (!std::is_void_v<Result>) return Caster<Result>::read(Owned{result});
 }
 
+// For destructors. The operation's name starts with "~", and what it raises is dropped.
+inline void undo(const char* operation, std::initializer_list<Value> arguments) noexcept {
+  Object(jitcu_host_2.call_(operation, arguments.begin(), arguments.size(), nullptr, nullptr));
+}
+
 }  // namespace jitcu_lean
