@@ -12,23 +12,29 @@ from pathlib import Path
 import torch
 
 from jitcu._extension.installed_torch import include_folders
-from jitcu._extension.operators import write_operators
-from jitcu._extension.torch_names import torch_names
+from jitcu._extension.mentions import own_texts
+from jitcu._extension.operators import is_tensor_member, write_operators
+from jitcu._extension.torch_names import LEAN_DIR, torch_names
 from jitcu_core import CompilationError, Diagnostic, JitcuError, demangle
 from jitcu_core._request import Request
 from jitcu_core._system import INCLUDE_DIR
 
-LEAN_DIR = f"{INCLUDE_DIR}/jitcu/lean"
+__all__ = ["LEAN_DIR", "GapError", "check_conditions", "find_gap"]
 
 _OF_TORCH = re.compile(r"\b(?:at|c10|torch|caffe2|py|pybind11|jitcu_lean)::")
 _TORCH_MACRO = re.compile(r"\b(?:AT|C10|TORCH|CAFFE2|THC?|PY|PYBIND11|Py|USE|FMT)_\w+")
+_UNPREFIXED_MACRO = re.compile(r"\b(?:D?CHECK|[DV]?LOG(?:_IF)?|CUDA_KERNEL_ASSERT\w*)\b")
+_CUDA_INCLUDE = re.compile(r"(?:ATen|c10)/cuda/|THC/")
+_NEEDS_CUDA_INCLUDE = re.compile(r"(?:AT|C10)_CUDA_\w*CHECK|gpuAtomic\w+")
+_OPEN_NAMESPACE = re.compile(r"\bnamespace\s+(?:::)?(at|c10|torch|std|py|pybind11)\b")
+_SYSTEM_HEADER = re.compile(r"^/usr/(?:local/)?(?:include|lib|cuda)|/include/c\+\+/|/sysroot/")
 # What torch's CUDA headers bring, which cannot be preprocessed with every torch and toolkit.
 _OF_CUDA_HEADERS = re.compile(
-    r"(?i:.*(?:half|bfloat|bf16|fp16|fp8|nv_).*)|__h.*|h2?[a-z0-9]{3,6}|gpuAtomic.*|THC.*|CUDA_.*|CU.*"
+    r"(?i:.*(?:half|bfloat|bf16|fp16|fp8|nv_).*)|__h.*|h2?[a-z0-9]{3,6}|THC.*|CUDA_.*|CU.*"
     r"|cu(?!da[A-Z]).*|make_cu.*|(?:AT|C10|TORCH)_.*|WARP_.*|thrust|cub"
 )
 _MISSING_HEADER = re.compile(
-    r"""([^\s"']+)(?:: No such file|' file not found)|source file "(.+)\""""
+    r"""(?<![^\s"'])([^\s"']+)(?:: No such file|' file not found)|source file "(.+)\""""
 )
 _UNDECLARED = re.compile(
     r"""identifier "(\w+)" is undefined|'(\w+)' (?:was not|has not been) declared(?! in ')"""
@@ -38,7 +44,9 @@ _NO_MEMBER = re.compile(
     r"""has no member (?:named )?["'](\w+)|no \w+ named '(\w+)'"""
     r"""|'(\w+)' (?:is not a member of|in namespace)"""
 )
-_SYNTAX = re.compile(r"^(?:error: )?(?:expected|missing|stray|unrecognized token|extra text)")
+_SYNTAX = re.compile(
+    r"^(?:error: )?(?:expected|missing|stray|unrecognized token|extra text|not a class|\w+ is not a templ)"
+)
 _TENSOR_AS_PLAIN = re.compile(
     r"""(?:from|convert) ["'](?:const )?[\w:]+Tensor["'](?: \{aka '[^']+'\})? to ["'][\w *]+["']"""
 )
@@ -52,10 +60,10 @@ class GapError(JitcuError):
 
 def check_conditions(request: Request, conditions: str) -> None:
     """An #if must not take another branch than it does under torch."""
-    tested = set(_TORCH_MACRO.findall(conditions)) - _lean_words()
-    tested -= set(re.findall(r"\w+", request.defines))
+    tested = {*_TORCH_MACRO.findall(conditions), *_UNPREFIXED_MACRO.findall(conditions)}
+    tested -= _lean_words() | set(re.findall(r"\w+", request.defines))
     if found := re.search(
-        r"__has_include\s*\(\s*<?((?:torch|ATen|c10|pybind11)/[\w/.]+)", conditions
+        r'__has_include\s*\(\s*[<"]((?:torch|ATen|c10|THC|pybind11)/[\w/.]+|Python\.h)', conditions
     ):
         raise GapError(f"a source asks whether there is {found[1]}")
     if tested and (known := tested & torch_names(request).macros):
@@ -72,9 +80,13 @@ def find_gap(request: Request, error: CompilationError) -> str:
         return ""
     first = errors[0]
     place = f" ({os.path.basename(first.file)}:{first.line})" if first.file else ""
-    if name := _lacking_name(request, first):
+    code = _users_code(request)
+    # The cause may come second: GCC says that `void f(Unknown x)` declares a void variable.
+    on_line = [each for each in errors if (each.file, each.line) == (first.file, first.line)]
+    names = [_lacking_name(request, each, code) for each in on_line]
+    if name := next(filter(None, names), None):
         return f"the lean headers lack {name}{place}"
-    if name == "" or _is_mistake(request, first):
+    if names[0] == "" or _is_mistake(request, first, code):
         return ""
     return f"the lean headers gave: {first.message.removeprefix('error: ')}{place}"
 
@@ -84,35 +96,76 @@ def _is_in_torch(symbol: str, name: str) -> bool:
     return bool(in_namespace) or hasattr(ctypes.CDLL(torch._C.__file__), symbol)
 
 
-def _lacking_name(request: Request, error: Diagnostic) -> str | None:
+def _users_code(request: Request) -> str:
+    """All sources and their headers, since any of them may open a namespace or include torch's."""
+    return "\n".join(
+        text
+        for source in request.sources
+        for text in own_texts(
+            source.data.decode("latin-1"),
+            os.path.dirname(source.path or ""),
+            request.include_paths,
+            request.flags,
+        )
+    )
+
+
+def _lacking_name(request: Request, error: Diagnostic, code: str) -> str | None:
     """The name if torch has it, "" if it surely has not, and None for another kind of error."""
     if header := _first_group(_MISSING_HEADER, error.message):
         is_there = any(os.path.exists(f"{folder}/{header}") for folder in include_folders())
         return header if is_there else ""
     if name := _first_group(_NO_MEMBER, error.message):
-        owners = re.findall(r"[\w:]+(?=[\"'])", error.message.partition("; did you mean")[0])
+        owners = re.findall(r"(?<![\w:])[\w:]+(?=[\"'])", error.message.partition("; did you")[0])
         owner = next((each for each in owners if each != name), "")
-        if re.search(r"cuda|native|detail", owner) or name in torch_names(request).anywhere:
-            is_library = _OF_TORCH.match(f"{owner}::") or owner.startswith("std")
-            return f"{owner}::{name}" if is_library else None
-        return ""
+        if not _may_have(request, owner, name, code):
+            return ""
+        is_library = _OF_TORCH.match(f"{owner}::") or owner.startswith("std")
+        return f"{owner}::{name}" if is_library else None
     if name := _first_group(_UNDECLARED, error.message):
-        names, text = torch_names(request), _read(error.file)
-        if name in names.macros or name in names.in_global_scope:
-            return name
-        # It may be found through a namespace that is open, or through an argument's.
-        is_open = re.search(r"namespace\s+(?:::)?(?:at|c10|torch|std|py|pybind11)\b", text)
-        is_called = re.search(rf"\b{name}\s*(?:[(<]|::)", _lines_around(error))
-        if name in names.anywhere and (is_open or is_called or error.file.startswith(LEAN_DIR)):
-            return name
-        return name if _OF_CUDA_HEADERS.fullmatch(name) and (is_called or len(name) > 7) else ""
+        return name if _may_declare(request, name, error, code) else ""
+    if error.message.removeprefix("error: ").startswith('name followed by "::"'):  # nvcc omits it
+        scopes = set(re.findall(r"\b(\w+)\s*::", _lines_around(error))) - _lean_words()
+        return next((s for s in sorted(scopes) if _may_declare(request, s, error, code)), None)
     return None
 
 
-def _is_mistake(request: Request, error: Diagnostic) -> bool:
+def _may_have(request: Request, owner: str, member: str, code: str) -> bool:
+    if owner == "at::Tensor":
+        return is_tensor_member(member)
+    is_of_cuda_header = "cuda" in f"{owner}{member}".lower() and _CUDA_INCLUDE.search(code)
+    is_inner = re.search(r"native|detail", owner)
+    return bool(is_of_cuda_header or is_inner) or member in torch_names(request).anywhere
+
+
+def _may_declare(request: Request, name: str, error: Diagnostic, code: str) -> bool:
+    names = torch_names(request)
+    if name in _unqualified_names(request, code):
+        return True
+    # A function may be found through an argument's namespace.
+    is_called = re.search(rf"\b{name}\s*(?:[(<]|::)", _lines_around(error))
+    if name in names.anywhere and (is_called or error.file.startswith(LEAN_DIR)):
+        return True
+    if _NEEDS_CUDA_INCLUDE.fullmatch(name):
+        return bool(_CUDA_INCLUDE.search(code))
+    return bool(_OF_CUDA_HEADERS.fullmatch(name) and (is_called or len(name) > 7))
+
+
+def _unqualified_names(request: Request, code: str) -> set[str]:
+    names = torch_names(request)
+    opened = set(_OPEN_NAMESPACE.findall(code))
+    return names.macros.union(
+        names.in_global_scope,
+        names.in_std if "std" in opened else (),
+        names.in_other_namespaces if opened - {"std"} else (),
+    )
+
+
+def _is_mistake(request: Request, error: Diagnostic, code: str) -> bool:
     if not error.file:
         return not _OF_TORCH.search(error.message)
-    if error.file.startswith((INCLUDE_DIR, "/usr/")) or "JITCU_LEAN_" in _read(error.file):
+    is_foreign = error.file.startswith(INCLUDE_DIR) or _SYSTEM_HEADER.search(error.file)
+    if is_foreign or "JITCU_LEAN_" in _read(error.file):
         return False
     lines = _lines_around(error)
     if _TENSOR_AS_PLAIN.search(error.message):
@@ -121,13 +174,12 @@ def _is_mistake(request: Request, error: Diagnostic) -> bool:
         qualified = set(re.findall(r"\b(?:at|c10|torch|py|std|cuda|autograd)::(\w+)", lines))
         unknown = (qualified | set(re.findall(r"\b[A-Z]\w+", lines))) - _lean_words()
         unknown -= {name for name in qualified if write_operators([name], []).functions}
-        names = torch_names(request) if unknown else None
-        return not names or not (
-            unknown & qualified or unknown & (names.macros | names.in_global_scope)
+        return not unknown or not (
+            unknown & qualified or unknown & _unqualified_names(request, code)
         )
     # A plain error, such as a kernel that gets too few arguments, where no name of torch's is near.
     near = _COMPLETE_METHODS.sub(
-        "", re.sub(r"\w+::Tensor\b(?!::)", "", f"{error.message}\n{lines}")
+        "", re.sub(r"\b\w+::Tensor\b(?!::)", "", f"{error.message}\n{lines}")
     )
     is_about_tensors = "Tensor" in error.message and not re.search(
         r"too (few|many) arg", error.message
@@ -149,9 +201,8 @@ def _read(path: str) -> str:
 def _lines_around(error: Diagnostic) -> str:
     lines = _read(error.file).split("\n")[max(0, error.line - 1 - _LINES_BEFORE) : error.line]
     # Earlier lines count only as far as the statement may reach.
-    while len(lines) > 1 and lines[0].rstrip().endswith((";", "}")):
-        lines.pop(0)
-    return "\n".join(lines)
+    ends = [at for at, line in enumerate(lines[:-1], 1) if line.rstrip().endswith((";", "}"))]
+    return "\n".join(lines[max(ends, default=0) :])
 
 
 @functools.cache

@@ -1,15 +1,29 @@
 """Reads which names a source and its own headers mention, so that a lean unit holds only those.
 
-This only saves time. If it misses a name, the compiler says so and torch's own headers are used.
+If it misses a name in code, the compiler says so and torch's own headers are used. A name in an #if
+would go unnoticed, so those are read from every header.
 """
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from jitcu._extension.installed_torch import has_folder
+from jitcu_core._system import INCLUDE_DIR
+
 _MAX_HEADERS = 200
-_COMMENT_OR_LITERAL = re.compile(r"""//[^\n]*|/\*.*?(?:\*/|\Z)|"(?:[^"\\\n]|\\.)*"?|'\\?"'""", re.S)
+_COMMENT = re.compile(r"//[^\n]*|/\*.*?(?:\*/|\Z)", re.S)
+_COMMENT_OR_LITERAL = re.compile(
+    _COMMENT.pattern + r"""|R"(\w{0,16})\(.*?(?:\)\1"|\Z)|"(?:[^"\\\n]|\\.)*"?|'\\?"'""", re.S
+)
+_MACRO = re.compile(
+    r"^[ \t]*#[ \t]*define[ \t]+(\w+)\(([\w, \t]*)\)((?:[^\n\\]|\\.)*)", re.M | re.S
+)
+_CALL = re.compile(r"(?<![\w.])(\w+)\s*\(")
+_METHOD = re.compile(r"(?:\.|->)\s*(?:template\s+)?(\w+)\s*[(<]")
+_FOLDER_FLAG = re.compile(r"\0(?:-I|-isystem|-iquote|-idirafter|--include-path)[=\0]?([^\0]+)")
+_HEADER_FLAG = re.compile(r"\0(?:-include|--pre-include)[=\0]([^\0]+)")
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*[<"]([^>"\n\0]+)', re.M)
 _CONDITION = re.compile(r"^[ \t]*#[ \t]*(?:el)?if(?:[^\n\\]|\\.)*", re.M | re.S)
 _USES_TORCH = re.compile(r"\b(?:torch|at|c10|ATen)\s*(?:::|/)|\b(?:TORCH|AT|C10)_[A-Z]")
@@ -51,19 +65,34 @@ class Mentions(NamedTuple):
     needs_frontend: bool  # torch's modules, optimizers and the like
 
 
-def find_mentions(path: str, folders: Sequence[str], flags: Iterable[str]) -> Mentions:
-    """`folders` are the user's include paths, and `flags` may define macros."""
-    (source, *headers), words = _texts(path, folders), " ".join(flags)
+def find_mentions(path: str, folders: Sequence[str], flags: Sequence[str]) -> Mentions:
+    """`folders` are the include paths, and `flags` may add to them or define macros."""
+    source, *headers = own_texts(_read(path), os.path.dirname(path), folders, flags)
+    conditions = "\n".join(
+        _COMMENT.sub(" ", line) for text in (source, *headers) for line in _CONDITION.findall(text)
+    )
     # A library's headers that do not use torch include what they need, and have thousands of words.
-    texts = [source, words, *filter(_USES_TORCH.search, headers)]
-    code = _COMMENT_OR_LITERAL.sub(" ", "\n".join(texts))
+    texts = [source, " ".join(flags), conditions, *filter(_USES_TORCH.search, headers)]
+    code = "\n".join(_COMMENT_OR_LITERAL.sub(" ", text) for text in texts)
+    passed = _called_by_macros(code)
     return Mentions(
         _groups(_INCLUDE.sub("", code), "\n".join(headers)),
-        set(re.findall(r"(?<![\w.])(\w+)\s*\(", code) + re.findall(r"::\s*(\w+)", code)),
-        set(re.findall(r"(?:\.|->)\s*(?:template\s+)?(\w+)\s*[(<]", code)),
-        "\n".join(_CONDITION.findall(code)),
+        passed.union(_CALL.findall(code), re.findall(r"::\s*(\w+)", code)),
+        passed.union(_METHOD.findall(code)),
+        conditions,
         bool(re.search(r"\b(?:nn|optim|data|jit|python|serialize)::|torch::(?:save|load)\b", code)),
     )
+
+
+def _called_by_macros(code: str) -> set[str]:
+    """The words that go to a macro which calls its argument, as `relu` in `UNARY(relu)`."""
+    callers = {
+        name
+        for name, parameters, body in _MACRO.findall(code)
+        if set(re.findall(r"\w+", parameters)) & {*_CALL.findall(body), *_METHOD.findall(body)}
+    }
+    uses = re.findall(r"\b(\w+)\s*\((?=([^()]*))", code) if callers else []
+    return {word for name, given in uses if name in callers for word in re.findall(r"\w+", given)}
 
 
 def _groups(code: str, headers: str) -> list[str]:
@@ -86,15 +115,32 @@ def _groups(code: str, headers: str) -> list[str]:
     return sorted(groups)
 
 
-def _texts(path: str, folders: Sequence[str]) -> Iterator[str]:
-    """The source's text, and that of the headers which it finds beside itself or in `folders`."""
-    paths = [path]
-    for each in paths:
-        with open(each, encoding="latin-1") as file:
-            yield (text := file.read().removeprefix("\xef\xbb\xbf"))
-        for name in _INCLUDE.findall(text):
-            name = os.fsdecode(name.encode("latin-1"))
-            places = (os.path.join(folder, name) for folder in (os.path.dirname(each), *folders))
-            found = next(filter(os.path.isfile, places), None)
-            if found and len(paths) < _MAX_HEADERS and os.path.realpath(found) not in paths:
-                paths.append(os.path.realpath(found))
+def own_texts(
+    source: str, beside: str, folders: Sequence[str], flags: Sequence[str]
+) -> Iterator[str]:
+    """The source, and the headers that it finds in the folder `beside` or in the user's folders."""
+    words = "\0".join(["", *flags])
+    folders = [
+        folder
+        for folder in (*folders, *_FOLDER_FLAG.findall(words))
+        if not folder.startswith(INCLUDE_DIR) and not has_folder(folder)
+    ]
+    yield source
+    wanted = [(name, ".") for name in _HEADER_FLAG.findall(words)] + _includes(source, beside)
+    seen: set[str] = set()
+    for name, first in wanted:
+        places = (os.path.join(folder, name) for folder in (first, *folders))
+        found = next(map(os.path.realpath, filter(os.path.isfile, places)), None)
+        if found and found not in seen and len(seen) < _MAX_HEADERS:
+            seen.add(found)
+            yield (text := _read(found))
+            wanted += _includes(text, os.path.dirname(found))
+
+
+def _includes(text: str, folder: str) -> list[tuple[str, str]]:
+    return [(os.fsdecode(name.encode("latin-1")), folder) for name in _INCLUDE.findall(text)]
+
+
+def _read(path: str) -> str:
+    with open(path, encoding="latin-1") as file:
+        return file.read().removeprefix("\xef\xbb\xbf")

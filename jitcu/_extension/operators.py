@@ -51,6 +51,11 @@ def write_operators(calls: Iterable[str], methods: Iterable[str]) -> Operators:
     )
 
 
+def is_tensor_member(name: str) -> bool:
+    text = _header("ATen/core/TensorBody.h") + _header("ATen/core/TensorBase.h")
+    return bool(re.search(rf"(?:[ &*]{name}\(|using {name} )", re.sub(r"//.*", "", text)))
+
+
 @functools.cache
 def _header(name: str) -> str:
     return (torch_root() / "include" / name).read_text(errors="replace")

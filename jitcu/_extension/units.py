@@ -8,7 +8,6 @@ from jitcu._extension.mentions import Mentions, find_mentions
 from jitcu._extension.operators import write_operators
 from jitcu_core._cache import Export
 from jitcu_core._request import Request, Unit
-from jitcu_core._system import INCLUDE_DIR
 
 _IMPLICIT_HEADERS = {
     ".cpp": ("torch/extension.h",),
@@ -43,8 +42,7 @@ def write_units(
 
 
 def _mentions(request: Request, path: str) -> Mentions:
-    users = [folder for folder in request.include_paths if not folder.startswith(INCLUDE_DIR)]
-    return find_mentions(path, users, request.flags)
+    return find_mentions(path, request.include_paths, request.flags)
 
 
 def _lean_macros(request: Request, path: str) -> list[str]:

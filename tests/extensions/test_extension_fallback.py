@@ -1,6 +1,7 @@
 """A gap in the lean headers leads to torch's own, and a mistake in the user's code does not."""
 
 import json
+import time
 import zipfile
 
 import pytest
@@ -53,6 +54,13 @@ BOTH_COMPILERS = pytest.mark.parametrize(
         ("", "c10::SmallVector<int, 4> items;", "SmallVector"),
         ("", "std::cout << x;", "<<"),
         ("C10_NODISCARD int g();", "", ""),
+        ("void g(PyObject* object) {}", "", "PyObject"),
+        ("using namespace at;\nstruct Mine : TensorMaker {};", "", ""),
+        ("using namespace std;", "mutex lock;", "mutex"),
+        ("using namespace torch;", "nn::Linear layer(1, 1);", "nn"),
+        ("#include <ATen/AccumulateType.h>", "at::toAccumulateType(at::kInt, true);", "toAccum"),
+        ('#if __has_include("c10/core/SymInt.h")\n#endif', "", "c10/core/SymInt.h"),
+        ("#ifndef CHECK\n#endif", "", "tests the macro CHECK"),
         ("#ifdef C10_LOG_API_USAGE_ONCE\n#endif", "", "tests the macro C10_LOG_API_USAGE_ONCE"),
         ("#if __has_include(<c10/core/SymInt.h>)\n#endif", "", "c10/core/SymInt.h"),
         (
@@ -74,6 +82,10 @@ def test_a_gap_is_named(no_slow_build, on_cuda, head, body, named):
         ("", "int n = idx + x.size(0);", "idx"),
         ("", "auto y = torch::zeros_like(x)", "expected"),
         ("", "x.sizee(0);", "sizee"),
+        ("", "x.shape[0];", "shape"),
+        ("using namespace std;", "int n = idx;", "idx"),
+        ("", "at::cuda::getCurrentCUDAStream();", "getCurrentCUDAStream"),
+        ("", "C10_CUDA_KERNEL_LAUNCH_CHECK();", "LAUNCH_CHECK"),
         ("", "torch::zeroes({1});", "zeroes"),
         ("void g(float*, int);", "g(x.data_ptr<float>());", "too few arguments"),
         ("void g(float*) {}", "g(x);", "Tensor"),
@@ -85,6 +97,57 @@ def test_a_gap_is_named(no_slow_build, on_cuda, head, body, named):
 def test_a_mistake_is_reported_from_the_lean_build(no_slow_build, on_cuda, head, body, words):
     with pytest.raises(jitcu.CompilationError, match=words):
         build(body, head, on_cuda)
+
+
+@pytest.mark.parametrize("flags", ["-I{}", "-isystem {}", "-I {} -include {}/mine.h"])
+@pytest.mark.parametrize(
+    ("header", "body", "named"),
+    [
+        ("#ifdef PY_VERSION_HEX\n#endif", "", "tests the macro PY_VERSION_HEX"),
+        ("namespace at {}\nusing namespace at;", "DimVector sizes;", "DimVector"),
+    ],
+)
+def test_the_users_headers_count(no_slow_build, tmp_path, flags, header, body, named):
+    (tmp_path / "mine.h").write_text(header)
+    head = "" if "-include" in flags else "#include <mine.h>"
+    with pytest.raises(WouldFallBackError, match=named):
+        build(body, head, extra_cflags=[flags.format(tmp_path, tmp_path)])
+
+
+@pytest.mark.nvcc
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("head", "body", "named"),
+    [
+        ("", "thrust::complex<float> number;", "thrust"),
+        ("#include <c10/cuda/CUDAStream.h>", "at::cuda::getCurrentCUDAStream().query();", "query"),
+    ],
+)
+def test_a_gap_in_cuda_headers_is_named(no_slow_build, head, body, named):
+    with pytest.raises(WouldFallBackError, match=named):
+        build(body, head, on_cuda=True)
+
+
+def test_an_if_in_a_header_without_torch_gets_its_macro(tmp_path):
+    (tmp_path / "a.cu").write_text('#include "old.h"')
+    (tmp_path / "old.h").write_text("#if CUDA_VERSION < 12000\n#endif")
+    assert find_mentions(str(tmp_path / "a.cu"), [], []).groups == ["DRIVER"]
+
+
+def test_operators_may_be_named_through_a_macro():
+    head = "#define CALL(f) f(x)\n#define METHOD(f) x.f()"
+    module = build("x = CALL(exp); x = METHOD(neg);", head, headers="lean")
+    assert torch.equal(module.f(X), -X.exp())
+
+
+@pytest.mark.parametrize(
+    "piece", ["a", " ", "(", "F(", 'R"(', "/*", "#if \\\n", "#define F(a", "."]
+)
+def test_reading_an_odd_source_takes_no_time(tmp_path, piece):
+    (tmp_path / "a.cpp").write_text("#define F(f) f(x)\n" + piece * 100_000)
+    start = time.process_time()
+    find_mentions(str(tmp_path / "a.cpp"), [], [])
+    assert time.process_time() - start < 2
 
 
 def test_an_error_has_the_users_own_line():
@@ -109,6 +172,7 @@ def test_linked_code_may_know_torchs_own_types(no_slow_build):
         ("std::cout << std::max({1, 2});", ["ALGORITHMS", "STREAMS"]),
         ("x.to(torch::kFloat16); throw std::runtime_error(what);", ["HALF", "STRINGS"]),
         ("std::mutex lock;", ["LIBRARY"]),
+        ('f(R"(\n/* half)"); std::mutex lock;', ["LIBRARY"]),
     ],
 )
 def test_only_the_standard_headers_that_a_text_needs_are_included(tmp_path, text, groups):
