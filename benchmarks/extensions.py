@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -20,8 +20,8 @@ from torch.utils import cpp_extension
 import jitcu
 from jitcu.cpp_extension import load_inline
 
-_ROUNDS = 2  # each of torch's builds takes half a minute
-_BUILDS_IN_A_TURN = 5
+_ROUNDS = 2  # each of torch's builds takes up to a minute
+_BUILDS_IN_A_TURN = len(PROGRAMS)
 _CALLS = 500
 _NEEDS_TORCH = "\nstd::string show(torch::Tensor x) { return c10::str(x.key_set()); }\n"
 _NEW_PROCESS = """
@@ -37,12 +37,15 @@ print((times[1] - times[0]) * 1e3, (times[2] - times[1]) * 1e3)
 """
 
 
-def measure(device: str) -> list[Result]:
+def measure(device: str) -> Iterator[Result]:
     with tempfile.TemporaryDirectory() as folder:
         os.environ["TORCH_EXTENSIONS_DIR"] = folder
         built: list[dict[str, Any]] = []  # the arguments of torch's builds
-        rows = [_builds(device, built), _fallback(device), *_cached_loads(built[:2])]
-        return [*rows, _call(device, built[0])] if can_run(device) else rows
+        yield _builds(device, built)
+        yield _fallback(device)
+        if can_run(device):
+            yield _call(device, built[0])
+        yield from _cached_loads(built[:2])
 
 
 _serial = itertools.count(1)
