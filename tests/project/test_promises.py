@@ -1,7 +1,7 @@
 """The two promises: programs written against a release keep working, and what it stored opens.
 
 scripts/record_release.py wrote each folder of tests/data/releases under that release. Those files,
-bundle_v1.jitcu, code_v1.pickle and tuning_v1.json never change: if a test here fails, mend the code.
+the bundles, code_v1.pickle and tuning_v1.json never change: if a test here fails, mend the code.
 """
 
 import dataclasses
@@ -183,6 +183,22 @@ def test_pickled_code_runs(path):
     for run in mod.reverse_and_sum[3, 64, 256], kernel[3, 64, 256], launch:
         run(torch.ones(3, 64), total := torch.zeros(1), 5)
         assert total.item() == 192
+
+
+@runs_stored_code
+def test_a_stored_torch_extension_runs():
+    """It was built from tests/helpers/promises/extension.cpp."""
+    module, x = jitcu.load_bundle(DATA / "bundle_v2.jitcu"), torch.arange(4.0)[::2]
+    assert jitcu.build_info(module).headers == "lean" and module.answer == 42
+    assert module.shifted(x=x).tolist() == [0.5, 2.5]
+    assert torch.ops.stored_extension.shifted(x).tolist() == [1, 3]
+    assert module.mixed(x).tolist() == [17, -1, 5, 6, 7]
+    with pytest.raises(ValueError, match=r"not a vector: \[1, 2\]"):
+        module.shifted(x[None])
+    values = True, 1 << 63, "é", torch.bfloat16, torch.device("cuda:1"), torch.channels_last
+    assert module.same(*values, (1, 2), None) == (*values, (1, 2), None)
+    module.square(x.requires_grad_()).sum().backward()
+    assert x.grad.tolist() == [0, 4]
 
 
 def need_hopper_or_later():

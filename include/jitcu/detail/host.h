@@ -91,7 +91,7 @@ typedef struct jitcu_entries {
 typedef struct jitcu_host {
   size_t size_;
   const uint64_t* epoch_;  // it grows whenever a tensor's metadata may have changed
-  // `operation_` lives for ever, and starts with "!" if it may change a tensor. Null `wanted_`
+  // `operation_` lives for ever; docs/abi.md has its forms. Null `wanted_`
   // drops the result, and any other must be given to free_.
   jitcu_object* (*call_)(const char* operation_, const jitcu_value* arguments_, size_t count_,
                          const jitcu_pattern* wanted_, jitcu_value* result_);
