@@ -83,8 +83,8 @@ class Closure:
     def attempt(self, args: tuple[Any, ...], leniency: int, exact: int, /) -> Any:
         """Calls it, or returns NotImplemented. `exact` has a bit for each argument that may not convert."""
 
-    def make_exclusive(self) -> None:
-        """From now on it runs under the lock that stands in for the GIL."""
+    def make_exclusive(self, keeps_gil: bool, /) -> None:
+        """From now on it runs under the lock that stands in for the GIL, and perhaps the GIL too."""
 
 def start_host(
     tensor_type: type,

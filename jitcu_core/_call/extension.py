@@ -81,7 +81,8 @@ def _bind_lean(loaded: Loaded, handle: int) -> tuple[dict[str, Any] | None, Any]
     definitions = Definitions(handle)
     if definitions.module_name != loaded.info.name:
         return None, definitions
-    return definitions.members(Extension(loaded.entry, loaded.info)), definitions
+    owner = Extension(loaded.entry, loaded.info)
+    return definitions.members(owner, loaded.entry.record.undefined), definitions
 
 
 def _bind_native(loaded: Loaded, handle: int) -> tuple[dict[str, Any] | None, None]:

@@ -1,10 +1,17 @@
 """Collects what a lean library defines, by running its entries."""
 
+import re
+from collections.abc import Sequence
 from typing import Any
 
 from jitcu_core import _native
 from jitcu_core._host.operators import Operators, register
 from jitcu_core._host.overloads import Overload, make_function
+
+# Code in another thread needs the GIL to use a tensor, so the function that waits for it must not hold it.
+_RUNS_IN_OTHER_THREADS = re.compile(
+    r"pthread_create|thrd_create|start_thread|GOMP_|kmpc_|HostFunc|HostNode|AddCallback|dlsym"
+)
 
 
 class Definitions:
@@ -21,8 +28,12 @@ class Definitions:
     def register_operators(self, extension: str) -> None:
         register(extension, self._blocks)
 
-    def members(self, owner: Any) -> dict[str, Any]:
-        functions = {n: make_function(n, each, owner) for n, each in self._overloads.items()}
+    def members(self, owner: Any, symbols: Sequence[str]) -> dict[str, Any]:
+        """`symbols` are those that the library takes from others."""
+        keeps_gil = not any(map(_RUNS_IN_OTHER_THREADS.search, symbols))
+        functions = {
+            n: make_function(n, each, owner, keeps_gil) for n, each in self._overloads.items()
+        }
         return self._attributes | functions
 
     def begin_module(self, name: str) -> None:

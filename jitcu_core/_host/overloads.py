@@ -85,10 +85,10 @@ class Overloads(tuple[Any, ...]):
         )
 
 
-def make_function(name: str, overloads: Sequence[Overload], owner: Any) -> Any:
+def make_function(name: str, overloads: Sequence[Overload], owner: Any, keeps_gil: bool) -> Any:
     for overload in overloads:
         if overload.is_exclusive:
-            overload.closure.make_exclusive()
+            overload.closure.make_exclusive(keeps_gil)
     first, *others = overloads
     general = Overloads([None if others or first.exact else first.closure])
     general.name, general.overloads, general.owner = name, overloads, owner

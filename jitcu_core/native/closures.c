@@ -7,20 +7,24 @@ typedef struct {
   PyObject_HEAD
   jitcu_closure* closure;
   char is_exclusive;  // it runs under the lock that stands in for the GIL
+  char keeps_gil;  // and under the GIL too, which saves time if it starts no thread
 } Closure;
 
 static PyTypeObject ClosureType;
 
 static PyObject* wrap_closure(jitcu_closure* closure) {
   Closure* self = PyObject_New(Closure, &ClosureType);
-  if (self) self->closure = closure, self->is_exclusive = false;
+  if (self) self->closure = closure, self->is_exclusive = self->keeps_gil = false;
   return (PyObject*)self;
 }
 
 static void closure_dealloc(Closure* self) {
   PyObject *type, *error, *traceback;  // its destructors may call back
   PyErr_Fetch(&type, &error, &traceback);
+  jitcu_frame* outer = running_frame;
+  running_frame = NULL;
   if (self->closure->destroy_) self->closure->destroy_(self->closure);
+  running_frame = outer;
   PyErr_Restore(type, error, traceback);
   PyObject_Free(self);
 }
@@ -40,9 +44,10 @@ static PyObject* run_closure(Closure* self, PyObject* const* args, Py_ssize_t co
   }
   jitcu_frame frame = {.result = status == NO_MATCH ? Py_NewRef(Py_NotImplemented) : NULL};
   if (LIKELY(status == MATCHED)) {
-    frame.thread = PyEval_SaveThread();
-    frame.held_lock = self->is_exclusive ? set_lock(true) : holds_function_lock;
+    jitcu_frame* outer = running_frame;
+    enter(&frame, self->is_exclusive, self->keeps_gil);
     self->closure->run_(self->closure, values, &frame);
+    running_frame = outer;
   }
   while (done) free_value(values + --done);
   return frame.result;
@@ -60,8 +65,9 @@ static PyObject* closure_patterns(Closure* self, void* unused) {
   return Py_BuildValue("NN", pattern_to_python(self->closure->parameters_), pattern_to_python(self->closure->result_));
 }
 
-static PyObject* closure_make_exclusive(Closure* self, PyObject* unused) {
+static PyObject* closure_make_exclusive(Closure* self, PyObject* keeps_gil) {
   self->is_exclusive = true;
+  self->keeps_gil = HAS_GIL && keeps_gil == Py_True;
   Py_RETURN_NONE;
 }
 
@@ -71,7 +77,7 @@ static PyTypeObject ClosureType = {
     .tp_flags = Py_TPFLAGS_DEFAULT,
     .tp_dealloc = (destructor)closure_dealloc,
     .tp_methods = (PyMethodDef[]){{"attempt", (PyCFunction)closure_attempt, METH_VARARGS},
-                                  {"make_exclusive", (PyCFunction)closure_make_exclusive, METH_NOARGS},
+                                  {"make_exclusive", (PyCFunction)closure_make_exclusive, METH_O},
                                   {NULL}},
     .tp_getset = (PyGetSetDef[]){{"patterns", (getter)closure_patterns}, {NULL}},
 };

@@ -57,15 +57,34 @@ static int lock_at_exit(void) {
 }
 
 struct jitcu_frame {
-  PyThreadState* thread;
+  PyThreadState* thread;  // null while the call has not let go of the GIL
   int held_lock;  // before the call
   PyObject* result;
 };
 
+static __thread jitcu_frame* running_frame;  // null while code runs that no frame's closure called
+
+static void enter(jitcu_frame* frame, bool is_exclusive, bool keeps_gil) {
+  running_frame = frame;
+  frame->held_lock = holds_function_lock;
+  if (keeps_gil && (holds_function_lock || !pthread_mutex_trylock(&function_lock))) {
+    holds_function_lock = true;
+    return;
+  }
+  frame->thread = PyEval_SaveThread();
+  if (is_exclusive) set_lock(true);
+}
+
+static int host_set_lock(int held) {
+  if (!held && running_frame && !running_frame->thread) running_frame->thread = PyEval_SaveThread();
+  return set_lock(held);
+}
+
 // The GIL is kept from here on, so that the destructors that follow need not wait for it again.
 static void reenter(jitcu_frame* frame) {
+  running_frame = NULL;
   if (!frame->held_lock) set_lock(false);
-  PyEval_RestoreThread(frame->thread);
+  if (frame->thread) PyEval_RestoreThread(frame->thread);
 }
 
 static void host_return(jitcu_frame* frame, const jitcu_value* value) {
@@ -84,6 +103,12 @@ static COLD void host_raise(jitcu_frame* frame, const char* kind, const char* me
 
 // Returns a borrowed callable. Operations are never dropped.
 static PyObject* find_operation(const char* name) {
+  static struct {
+    const char* name;
+    PyObject* operation;
+  } recent[64];
+  const size_t place = (uintptr_t)name / 8 % Py_ARRAY_LENGTH(recent);
+  if (LIKELY(HAS_GIL && recent[place].name == name)) return recent[place].operation;
   PyObject* key = PyLong_FromVoidPtr((void*)name);
   PyObject* found = key ? PyDict_GetItemWithError(python_host.operations, key) : NULL;
   if (UNLIKELY(!found && !PyErr_Occurred())) {
@@ -92,6 +117,7 @@ static PyObject* find_operation(const char* name) {
     Py_XDECREF(made);
   }
   Py_XDECREF(key);
+  if (HAS_GIL && found) recent[place].name = name, recent[place].operation = found;
   return found;
 }
 
@@ -192,7 +218,7 @@ static void host_destroy(jitcu_object* object) {
 }
 
 const jitcu_host jitcu_host_2 = {sizeof(jitcu_host), &current_epoch, host_call,   host_free, host_refresh,
-                                 host_destroy,       set_lock,       host_return, host_raise};
+                                 host_destroy,       host_set_lock,  host_return, host_raise};
 
 static PyObject* start_host(PyObject* module, PyObject* args) {
   if (!PyArg_ParseTuple(args, "O!O!OOOOOOO", &PyType_Type, &python_host.tensor_type, &PyType_Type,

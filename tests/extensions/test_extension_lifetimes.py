@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -170,7 +171,7 @@ def test_a_process_forks_and_ends_while_a_thread_is_calling(module):
         x, started = torch.ones(4), threading.Event()
 
         def work():
-            while module.allocate(x) is not None:
+            while module.count(x):  # to free a tensor here would be unsafe in torch itself
                 started.set()
 
         threading.Thread(target=work, daemon=True).start()
@@ -207,3 +208,36 @@ def test_a_process_ends_slowly_while_a_thread_is_inside_an_operator(module):
         time.sleep(0.1)
     """
     assert run_python(code, SOURCE, FUNCTIONS) == "4"
+
+
+def test_a_library_without_threads_keeps_the_gil_until_it_is_released():
+    source = """
+    #include <unistd.h>
+    static volatile bool is_set = false;
+    bool wait_for_flag() {
+      for (int i = 0; i < 300 && !is_set; ++i) usleep(1000);
+      return is_set;
+    }
+    PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {
+      m.def("set", [](bool value) { is_set = value; });
+      m.def("wait", wait_for_flag);
+      m.def("wait_released", [](at::Tensor x) {
+        { py::gil_scoped_release released; while (!wait_for_flag()) x.add_(1); }
+        return x * 0;
+      });
+      m.def("count", [](at::Tensor x) {
+        static int calls = 0;
+        const int before = calls;
+        x.sum();
+        return calls = before + 1;
+      });
+    }"""
+    module, x = load_inline("no_threads", source, headers="lean"), torch.ones(10_000)
+    for wait in (lambda: not module.wait(), lambda: not module.wait_released(x).any()):
+        module.set(False)
+        setter = threading.Timer(0.2, module.set, [True])
+        setter.start()
+        assert wait()
+        setter.join()
+    with ThreadPoolExecutor(4) as pool:
+        assert sorted(pool.map(module.count, [x] * 2000)) == list(range(1, 2001))

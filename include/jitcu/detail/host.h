@@ -71,7 +71,7 @@ typedef struct jitcu_object {
 
 typedef struct jitcu_frame jitcu_frame;
 
-// A function of the library. run_ starts without the GIL, and ends by calling return_ or raise_.
+// A function of the library. run_ ends by calling return_ or raise_.
 typedef struct jitcu_closure {
   size_t size_;
   const jitcu_pattern *parameters_, *result_;  // the first is a tuple
