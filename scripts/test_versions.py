@@ -70,7 +70,9 @@ def main() -> None:
         if args.make_only:
             continue
         tests = TESTS if environment.torch else TESTS_WITHOUT_TORCH
-        passed, summary = run_tests(prefix, args.pytest or ["--numprocesses=auto", "-m", "not slow", *tests])
+        passed, summary = run_tests(
+            prefix, args.pytest or ["--numprocesses=auto", "-m", "not slow", *tests]
+        )
         failed = failed or not passed
         cells = [f"`{name}`", *installed_versions(prefix), environment.cuda, summary]
         rows.append(f"| {' | '.join(cells)} |")
