@@ -19,8 +19,6 @@ from jitcu_core import CompilationError, Diagnostic, JitcuError, demangle
 from jitcu_core._request import Request
 from jitcu_core._system import INCLUDE_DIR
 
-__all__ = ["LEAN_DIR", "GapError", "check_conditions", "find_gap"]
-
 _OF_TORCH = re.compile(r"\b(?:at|c10|torch|caffe2|py|pybind11|jitcu_lean)::")
 _TORCH_MACRO = re.compile(r"\b(?:AT|C10|TORCH|CAFFE2|THC?|PY|PYBIND11|Py|USE|FMT)_\w+")
 _UNPREFIXED_MACRO = re.compile(r"\b(?:D?CHECK|[DV]?LOG(?:_IF)?|CUDA_KERNEL_ASSERT\w*)\b")

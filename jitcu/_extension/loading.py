@@ -13,7 +13,8 @@ from dataclasses import dataclass
 import torch
 
 from jitcu._extension import installed_torch
-from jitcu._extension.gaps import LEAN_DIR, GapError, find_gap
+from jitcu._extension.gaps import GapError, find_gap
+from jitcu._extension.torch_names import LEAN_DIR
 from jitcu._extension.units import write_units
 from jitcu_core import CommonOptions, CompilationError, ToolchainNotFoundError
 from jitcu_core._cache import Headers
