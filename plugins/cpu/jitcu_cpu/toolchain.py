@@ -13,6 +13,7 @@ from jitcu_core import (
     Job,
     Plan,
     Probe,
+    Report,
     Step,
     Toolchain,
     ToolchainNotFoundError,
@@ -21,6 +22,7 @@ from jitcu_core import (
     inspect_driver,
     program_identity,
 )
+from jitcu_cpu.emulator.missing import with_errors_spelled_out
 from jitcu_cpu.emulator.plan import EMULATOR_OPTIONS, advise_emulated, is_emulated, plan_emulated
 
 _COMPILERS = ("g++", "clang++", "c++")
@@ -57,6 +59,9 @@ class CxxToolchain(Toolchain):
 
     def plan_kernels(self, job: Job) -> Plan:
         return plan_emulated(job, [_standard(job), *_code_flags(job)], _preprocessor_flags(job))
+
+    def read_log(self, text: str) -> Report:
+        return super().read_log(with_errors_spelled_out(text))
 
     def advise(self, job: Job, log: str) -> str:
         if is_emulated(job):

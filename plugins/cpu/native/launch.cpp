@@ -20,7 +20,7 @@ const Runtime_ kRuntime = {
     poll,
     [] { return this_worker->arena; },
     place_shared,
-    use_shared,
+    [](const void* variable, size_t size) { use_shared(variable, size, nullptr); },
     [](Site_ site, const char* text) { this_worker->fail_here(site, "%s", text); },
     [](long long limit) {
       this_worker->fail({true, format("the block has %u threads, and this kernel's __launch_bounds__ set a "
@@ -30,7 +30,13 @@ const Runtime_ kRuntime = {
     step,
     active_lanes,
     check_access,
-    note_heap};
+    note_heap,
+    collect,
+    named_barrier,
+    copy_async,
+    commit_copies,
+    wait_for_copies,
+    use_shared};
 
 static thread_local Failure last_failure;
 

@@ -26,19 +26,20 @@ void* place_shared(void** slot, size_t* used, size_t size) {
 }
 
 // A variable is poisoned when the block's first thread passes its declaration.
-void use_shared(const void* variable, size_t size) {
+void use_shared(const void* variable, size_t size, const char* name) {
   Worker& w = *this_worker;
+  if (w.in_loop && !size) return;  // a launch with dynamic shared memory has no loop
   if (w.in_loop) w.leave_loop();
   const char* start = static_cast<const char*>(variable);
-  for (const Span& known : w.block->shared)
-    if (known.start == start) return;
+  for (Span& known : w.block->shared)
+    if (known.start == start) return void(known.name = name);
   // Those at namespace scope may belong to other kernels.
   if (w.in_kernel && (w.block->shared_bytes += size) > kMaxSharedBytes)
     w.fail_here({}, "its static and dynamic shared memory come to %zu bytes, and a block's limit is %lld.",
                 w.block->shared_bytes, kMaxSharedBytes);
   if (!Span{w.arena, kArenaBytes}.holds(start, size + 1))
     w.fail_here({}, "the source's shared variables exceed %zu MiB in all. Split it.", kArenaBytes >> 20);
-  w.block->shared.push_back({start, size});
+  w.block->shared.push_back({start, size, -1, name});
   memset(const_cast<char*>(start), kPoison, size);
 }
 

@@ -32,8 +32,8 @@ static PyObject* open_library(PyObject*, PyObject* name) {
   Py_DECREF(path);
   if (!handle) return PyErr_Format(PyExc_OSError, "%s", dlerror());
   const auto module = static_cast<const Module_*>(dlsym(handle, "jitcu_emulated_module"));
-  if (!module || module->version_ != JITCU_EMULATOR_VERSION)
-    return PyErr_Format(PyExc_OSError, "it has no kernels of version %d. Upgrade jitcu, or build it again.",
+  if (!module || module->version_ > JITCU_EMULATOR_VERSION)
+    return PyErr_Format(PyExc_OSError, "it has no kernels of version %d or lower. Upgrade jitcu, or build it again.",
                         JITCU_EMULATOR_VERSION);
   PyObject* kernels = PyList_New(0);
   for (int index = 0; kernels; ++index) {

@@ -25,12 +25,14 @@ constexpr int kProcessors = 132, kBlocksPerProcessor = 32, kThreadsPerProcessor 
 
 constexpr size_t kStackBytes = 8 << 20, kGuardBytes = 16 << 20;
 constexpr size_t kArenaBytes = 64 << 20;  // for all the shared variables of one library
+constexpr size_t kSlotBytes = 512;  // the most that a lane hands to collect
 constexpr int kPoison = 0xff;  // fills new shared memory: it reads as NaN, or as -1
 
 struct Span {
   const char* start;
   size_t size;
   int argument = -1;
+  const char* name = nullptr;  // of a shared variable
 
   bool holds(const char* address, size_t bytes) const {
     const size_t offset = uintptr_t(address) - uintptr_t(start);
@@ -86,6 +88,7 @@ struct Thread {
   Exchange_ exchange;
   unsigned mask, source;
   Word_ value;
+  char* slots;  // of its warp, in a collect
   // Lockstep: where it is, and the volatile word that it read last.
   uintptr_t frame, code;
   const void* polled;
@@ -95,6 +98,23 @@ struct Thread {
 struct Warp {
   unsigned alive, unstarted, ready, polling, exchanging, at_barrier;
   unsigned starved;  // lockstep: how long lanes have polled while others waited for them
+};
+
+// An asynchronous copy that has not landed.
+struct PendingCopy {
+  Site_ site;
+  char* to;
+  unsigned size, group;
+  char bytes[16];
+};
+
+struct PendingCopies {
+  std::vector<PendingCopy> copies;
+  unsigned committed_groups = 0;
+};
+
+struct NamedBarrier {
+  unsigned arrived, completions;
 };
 
 struct Block {
@@ -107,6 +127,10 @@ struct Block {
   std::vector<Span> shared;  // the dynamic part first
   size_t shared_bytes;
   std::vector<char> parked;  // their contents, while another block runs
+  // These three stay empty in a block that does not use them.
+  std::vector<char> slots;  // kSlotBytes for each thread, for collect
+  std::vector<PendingCopies> pending;  // by thread
+  std::vector<NamedBarrier> named_barriers;
 };
 
 // One worker's part in finding that a launch will never end.
@@ -202,16 +226,24 @@ const Thread* first_in(const Block& block, unsigned threads, unsigned Warp::* se
 unsigned barrier(Site_ site, bool vote);
 void grid_barrier(Site_ site);
 Word_ exchange(Site_ site, Exchange_ kind, unsigned mask, Word_ value, unsigned source);
+void collect(Site_ site, unsigned mask, void* bytes, size_t size, Combine_ combine);
+void named_barrier(Site_ site, unsigned number, unsigned threads, bool waits);
 void poll(unsigned weight);
 unsigned active_lanes();
 void step(const void* frame, const void* code, bool is_access, const void* read);
 
-// warps.cpp: completes each exchange whose lanes have all arrived.
-void settle(Warp& warp, Thread* lanes);
+// warps.cpp
+bool is_same_operation(const Thread& a, const Thread& b);
+void settle(Warp& warp, Thread* lanes);  // completes each exchange whose lanes have all arrived
+
+// copies.cpp
+void copy_async(Site_ site, void* to, const void* from, unsigned size, unsigned from_size);
+void commit_copies();
+void wait_for_copies(unsigned newest_groups);
 
 // memory.cpp
 void* place_shared(void** slot, size_t* used, size_t size);
-void use_shared(const void* start, size_t size);
+void use_shared(const void* start, size_t size, const char* name);
 void find_image(Kernel& kernel);
 Span find_locals(const Kernel& kernel);
 std::vector<uintptr_t> find_calls(const Kernel& kernel);

@@ -67,6 +67,33 @@ Word_ exchange(Site_ site, Exchange_ kind, unsigned mask, Word_ value, unsigned 
   return thread.value;
 }
 
+void collect(Site_ site, unsigned mask, void* bytes, size_t size, Combine_ combine) {
+  Worker& w = running();
+  if (size > kSlotBytes) w.fail_here(site, "a warp operation takes at most %zu bytes from a lane.", kSlotBytes);
+  std::vector<char>& slots = w.block->slots;
+  if (slots.empty()) slots.resize(kMaxThreads * kSlotBytes + 64);
+  char* warp_slots = slots.data() + -uintptr_t(slots.data()) % 64 + (w.warp - w.block->warps) * 32 * kSlotBytes;
+  char* own = warp_slots + __builtin_ctz(w.lane) * size;
+  memcpy(own, bytes, size);
+  w.thread->slots = warp_slots;
+  exchange(site, Exchange_::collect_, mask, Word_(combine), 0);
+  memcpy(bytes, own, size);
+}
+
+void named_barrier(Site_ site, unsigned number, unsigned threads, bool waits) {
+  Worker& w = running();
+  if (number >= 64 || !threads || threads % 32 || threads > (w.launch->threads + 31) / 32 * 32)
+    w.fail_here(site, "barrier %u waits for %u threads. That must be a multiple of 32 within the block.", number,
+                threads);
+  w.block->named_barriers.resize(64);
+  NamedBarrier& barrier = w.block->named_barriers[number];
+  // A warp counts as 32 threads, however many it has left.
+  const unsigned lanes = exchange(site, Exchange_::ballot_, ~0u, 1, 0);
+  const unsigned before = exchange(site, Exchange_::max_, ~0u, barrier.completions, 0);
+  if (w.lane == (lanes & -lanes) && (barrier.arrived += 32) >= threads) barrier = {0, barrier.completions + 1};
+  while (waits && barrier.completions == before) wait_in(w, w.warp->polling);
+}
+
 void poll(unsigned weight) {
   Worker& w = running();
   if (w.launch->module.lockstep_) w.poll_weight = std::max(w.poll_weight, weight);
@@ -258,7 +285,7 @@ void Worker::report_deadlock() {
   for (unsigned set = waiting.mask & stuck.alive;; set &= set - 1) {
     const Thread& other = block->threads[first + __builtin_ctz(set)];
     const bool at_barrier = stuck.at_barrier & set & -set;
-    if (!at_barrier && other.mask == waiting.mask && other.exchange == waiting.exchange) continue;
+    if (!at_barrier && is_same_operation(other, waiting)) continue;
     const std::string instead = at_barrier ? "at the barrier" : format("with the mask 0x%08x", other.mask);
     fail({false,
           format("%s: it never reaches the warp operation in which thread %s waits for the mask "

@@ -22,6 +22,8 @@ static Word_ combine(Exchange_ kind, Word_ a, Word_ b) {
 
 static void complete(Exchange_ kind, unsigned present, Thread* lanes) {
   if (kind == Exchange_::sync_) return;
+  if (const Thread& first = lanes[__builtin_ctz(present)]; kind == Exchange_::collect_)
+    return Combine_(first.value)(first.slots, present);
   Word_ given[32];
   for_lanes(present, [&](int i) { given[i] = lanes[i].value; });
   if (kind == Exchange_::shuffle_) {
@@ -46,15 +48,17 @@ static void complete(Exchange_ kind, unsigned present, Thread* lanes) {
   for_lanes(present, [&](int i) { lanes[i].value = result; });
 }
 
+bool is_same_operation(const Thread& a, const Thread& b) {
+  return a.mask == b.mask && a.exchange == b.exchange && (a.exchange != Exchange_::collect_ || a.value == b.value);
+}
+
 // As on a GPU since Volta: lanes meet if they run the same operation with the same mask, wherever
 // in the code, and nobody waits for a lane that has ended.
 void settle(Warp& warp, Thread* lanes) {
   for (unsigned unseen = warp.exchanging; unseen;) {
     const Thread& first = lanes[__builtin_ctz(unseen)];
     unsigned alike = 0;
-    for_lanes(unseen & first.mask, [&](int i) {
-      alike |= unsigned(lanes[i].mask == first.mask && lanes[i].exchange == first.exchange) << i;
-    });
+    for_lanes(unseen & first.mask, [&](int i) { alike |= unsigned(is_same_operation(lanes[i], first)) << i; });
     unseen &= ~alike;
     if (alike != (first.mask & warp.alive)) continue;
     complete(first.exchange, alike, lanes);

@@ -165,8 +165,8 @@ def test_a_header_is_rewritten_and_tracked(tmp_path):
 @pytest.mark.parametrize(
     "line, message",
     [
-        ('int i; asm("mov.u32 %0, %%laneid;" : "=r"(i)); *x = i;', "(?i)inline PTX cannot run"),
-        ('if (*x) asm volatile("ret;");', "(?i)inline PTX cannot run"),
+        ('int i; asm("mov.u32 %0, %%laneid;" : "=r"(i)); *x = i;', "cannot run on the CPU"),
+        ('if (*x) asm volatile("ret;");', "cannot run on the CPU"),
         ("\n#include <mma.h>\n", "(?i)tensor cores"),
         ("nvcuda::wmma::fill_fragment(x, 0);", "Tensor cores cannot run"),
         ("CUtensorMap map;", "TMA .* cannot run"),

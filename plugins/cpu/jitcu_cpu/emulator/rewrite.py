@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from jitcu_cpu.emulator import missing, ptx
+
 _MARKER = re.compile(r'^# (\d+) "((?:\\.|[^"\\\n])*)"([ \d]*)\n', re.M)
 _TOKEN = re.compile(
     r"""^[ \t]*\#[^\n]* | (?:u8|[uUL])?R"([^\s()\\]{0,16})\(.*?(?:\)\1"|\Z)
@@ -59,6 +61,13 @@ def _tokens(text: str) -> Iterator[_Token]:
                 yield _Token(token[0], token.start(), file, marker.end(), int(line))
 
 
+def _string_value(literal: str) -> str:
+    prefix, _, body = literal[:-1].partition('"')
+    if prefix.endswith("R"):
+        return body[body.index("(") + 1 : body.rindex(")")]
+    return body.encode(errors="replace").decode("unicode_escape")
+
+
 def _closers(words: list[str]) -> dict[int, int]:
     """Maps the position of each opening bracket to that of the one which closes it."""
     closers, opened = {}, []
@@ -96,6 +105,7 @@ class _Rewriter:
         inlines = (int(word in ("inline", "__inline__", "__inline")) for word in self.words)
         self.inlines_before = [0, *itertools.accumulate(inlines)]
         self.lockstep = self.has_plain_kernel = False
+        self.missing: set[str] = set()
 
     def run(self) -> Rewritten:
         for at, word in enumerate(self.words):
@@ -134,7 +144,7 @@ class _Rewriter:
         facts = (
             f"constexpr bool jitcu_lockstep_ = {int(self.lockstep)}, "
             f"jitcu_has_plain_kernel_ = {int(self.has_plain_kernel)};\n"
-        )
+        ) + "".join(f'extern "C" void {name}();\n' for name in sorted(self.missing))
         end = len(self.text)
         # After an unclosed brace, errors in jitcu's entry code would bury the real one.
         if self.scopes and (entry_code := _ENTRY_CODE.search(self.text)):
@@ -242,14 +252,30 @@ class _Rewriter:
             return  # it gives a declaration its assembler name
         opening = self._find(at, ("(", ";"))
         last = self._closer(opening)
-        code = self.words[opening + 1 : min(self._find(opening + 1, (":", "::", ")")), last)]
         if not in_function:
-            raise self._error(at, "inline PTX cannot run on the CPU")
+            raise self._error(at, "inline PTX outside a function cannot run on the CPU")
+        end = min(self._find(opening + 1, (":", "::", ")")), last)
+        code = "".join(map(_string_value, self.words[opening + 1 : end]))
+        operands = [
+            ptx.Operand(_string_value(self.words[i]), self._join(i + 2, self.closers[i + 1] - 1))
+            for i in self._outside_brackets(end, last)
+            if self.words[i].startswith('"') and self.words[i + 1] == "("
+        ]
         self._drop(at, last)
-        if all(re.fullmatch(r'"\s*"', piece) for piece in code):  # only a barrier to the compiler
+        if not code.strip():  # only a barrier to the compiler
             self._replace(at, '__asm__ __volatile__("":::"memory")')
-        else:
-            self._replace(at, f"{_DETAIL}inline_ptx_()")
+            return
+        try:
+            self._replace(at, ptx.translate(code, operands if end < last else None))
+        except ptx.UnsupportedError as error:
+            name = missing.function_for(str(self._error(at, str(error))))
+            self.missing.add(name)
+            self._replace(at, f"::{name}()")
+
+    def _outside_brackets(self, at: int, end: int) -> Iterator[int]:
+        while at < end:
+            yield at
+            at = self._closer(at) + 1
 
     def _shared(self, at: int) -> None:
         """`__shared__ T a[4];` becomes a typedef, and a reference to the block's memory.
@@ -314,13 +340,17 @@ class _Rewriter:
         runtime = f"{_DETAIL}runtime_->"
         address = f"(const void*)__builtin_addressof({name})"
         if is_dynamic:
-            code, place, use = "", f"{runtime}dynamic_shared_()", f"(void){address};"
+            code, place, use = (
+                "",
+                f"{runtime}dynamic_shared_()",
+                f'{runtime}use_named_shared_({address}, 0, "{name}");',
+            )
         else:
             code = f"static thread_local void* {alias}_slot; "
             place = (
                 f"{runtime}place_shared_(&{alias}_slot, &{_DETAIL}shared_used_, sizeof({alias}))"
             )
-            use = f"{runtime}use_shared_({address}, sizeof({alias}));"
+            use = f'{runtime}use_named_shared_({address}, sizeof({alias}), "{name}");'
         code += f"static thread_local {alias}& {name} = *({alias}*){place}; "
         if self._scope is None:
             return code + use

@@ -1,11 +1,11 @@
 // What a library of emulated kernels and the runtime (plugins/cpu/native) agree on.
-// Bundles store this layout, so a change needs a new version and a reader for the old one.
+// Bundles store this layout, so members are only ever added at the end, under a new version.
 // Padding is spelled out, so that -fpack-struct does not remove it.
 #pragma once
 
 #include <jitcu/detail/abi.h>
 
-#define JITCU_EMULATOR_VERSION 1
+#define JITCU_EMULATOR_VERSION 2
 
 namespace jitcu_detail {
 
@@ -25,10 +25,12 @@ struct Site_ {
 };
 
 // What the lanes of a warp do with their values. A ballot has the lanes present in its upper half.
-enum class Exchange_ : int { sync_, shuffle_, ballot_, match_, add_, min_, max_, and_, or_, xor_ };
+enum class Exchange_ : int { sync_, shuffle_, ballot_, match_, add_, min_, max_, and_, or_, xor_, collect_ };
 
 // The weights of polls; one that saw no change is `idle_`. When they add up to `patience_`, others run.
 enum : unsigned { busy_ = 1, idle_ = 256, patience_ = 32 * idle_ };
+
+using Combine_ = void (*)(void* slots_, unsigned present_lanes_);
 
 struct Runtime_ {
   unsigned (*barrier_)(Site_, bool vote_);  // returns the number of votes
@@ -51,6 +53,23 @@ struct Runtime_ {
   // Debug only. A size of 0 frees.
   void (*check_)(const void*, Size_ size_, bool is_write_);
   void (*note_heap_)(const void*, Size_ size_);
+
+  // From version 2 on.
+
+  // Each lane of the mask hands in `size_` bytes. Once all have, `combine_` runs on an array of 32 such
+  // slots, and each lane gets its own slot back. `combine_` must touch no other memory.
+  void (*collect_)(Site_, unsigned mask_, void* bytes_, Size_ size_, Combine_ combine_);
+  // PTX's bar.sync and bar.arrive with a count. Numbers from 16 to 63 are for the emulator's own headers.
+  void (*named_barrier_)(Site_, unsigned number_, unsigned threads_, bool waits_);
+
+  // A thread's asynchronous copies. One writes `size_` bytes, the first `from_size_` of them from
+  // `from_` and the rest zero, when its group is waited for. A wait leaves the newest groups pending.
+  void (*copy_async_)(Site_, void* to_, const void* from_, unsigned size_, unsigned from_size_);
+  void (*commit_copies_)();
+  void (*wait_for_copies_)(unsigned newest_groups_);
+
+  // Like use_shared_, with the variable's name for error messages. A size of 0 is the dynamic memory.
+  void (*use_named_shared_)(const void*, Size_ size_, const char* name_);
 };
 
 // Exported as jitcu_emulated_module.

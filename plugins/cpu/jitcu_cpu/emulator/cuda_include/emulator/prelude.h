@@ -92,9 +92,6 @@ inline void launch_bounds_(long long limit_, long long = 0, long long = 0) {
   __builtin_unreachable();
 }
 
-// A call that survives to the object file fails the build, so unused functions may hold PTX.
-__attribute__((error("inline PTX cannot run on the CPU"))) void inline_ptx_();
-
 // A shared variable at namespace scope, which every block gets.
 struct OuterShared_ {
   static inline const OuterShared_* last_;
@@ -116,3 +113,6 @@ inline void cudaTriggerProgrammaticLaunchCompletion() {}
 #include <emulator/bits.h>
 #include <emulator/functions.h>
 #include <emulator/sync.h>
+
+#include <emulator/addresses.h>
+#include <emulator/ptx.h>

@@ -1,0 +1,2 @@
+// Conversions between address spaces. Part of prelude.h.
+#pragma once

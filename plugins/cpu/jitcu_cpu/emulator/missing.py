@@ -1,0 +1,21 @@
+"""Code that cannot run on the CPU becomes a call of a function that nothing defines.
+
+The linker drops what is never reached, so only code that could run fails the build. The function's
+name holds the error, which the linker thus repeats.
+"""
+
+import os
+import re
+
+_PREFIX = "jitcu_missing_"
+_MENTION = re.compile(rf"^.*{_PREFIX}([0-9a-f]+).*$", re.M)
+
+
+def function_for(error: str) -> str:
+    return _PREFIX + os.fsencode(error).hex()
+
+
+def with_errors_spelled_out(log: str) -> str:
+    """Returns the errors of the functions that a linker's log names, or else the log."""
+    errors = dict.fromkeys(os.fsdecode(bytes.fromhex(code)) for code in _MENTION.findall(log))
+    return "".join(errors) or log

@@ -1,0 +1,21 @@
+"""Translates inline PTX into C++."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+
+class Operand(NamedTuple):
+    constraint: str  # such as "=r"
+    expression: str  # C++
+
+
+class UnsupportedError(ValueError):
+    """The statement cannot run on the CPU. That fails a build only if the statement is reached."""
+
+
+def translate(code: str, operands: Sequence[Operand] | None) -> str:
+    """Returns one line of C++ that is a statement once a semicolon follows it.
+
+    `operands` has the outputs and then the inputs. It is None for an `asm` without a colon.
+    """
+    raise UnsupportedError("inline PTX cannot run on the CPU")
