@@ -8,11 +8,12 @@ from pathlib import Path
 from types import MappingProxyType
 
 from jitcu_core import Job, Plan, Step, driver_link_step
+from jitcu_cpu.emulator.instrumentation import Instrumentation
 
 _INCLUDE_DIR = Path(__file__).with_name("cuda_include")
 _HOOKS = _INCLUDE_DIR / "emulator/hooks.cpp"
 EMULATOR_OPTIONS = MappingProxyType(
-    {"shuffle_seed": -1, "strict_barriers": True, "emulated_arch": 90}
+    {"shuffle_seed": -1, "strict_barriers": True, "emulated_arch": 90, "check_races": False}
 )
 
 # These make C++ behave as on a GPU, or at least alike on every CPU. -ffast-math is never passed,
@@ -26,17 +27,6 @@ _UNIT_FLAGS = {
     "clang": "-Wno-c++11-narrowing -Wno-parentheses-equality -Wno-constant-logical-operand "
     "-Wno-unused-value -Wno-tautological-compare -Wno-undefined-inline",
 }
-# These make the compiler call hooks.cpp before each memory access, and before each basic block.
-_ACCESS_HOOKS = {
-    "gcc": "--param=tsan-distinguish-volatile=1 --param=tsan-instrument-func-entry-exit=0",
-    "clang": "-mllvm -tsan-distinguish-volatile -mllvm -tsan-instrument-atomics=0 "
-    "-mllvm -tsan-instrument-func-entry-exit=0 -mllvm -tsan-instrument-read-before-write",
-}
-_BLOCK_HOOKS = {
-    "gcc": "-fsanitize-coverage=trace-pc",
-    "clang": "-fsanitize-coverage=bb,trace-pc,no-prune",
-}
-_DEBUG_CHECKS = "-fsanitize=alignment,integer-divide-by-zero,shift-exponent,float-cast-overflow"
 
 # What the emulator lacks, by the pattern of the compiler's error about it.
 _UNSUPPORTED = {
@@ -59,7 +49,7 @@ def plan_emulated(job: Job, flags: Sequence[str], preprocessor_flags: Sequence[s
     """Plans the build. The flags are those that the toolchain gives any C++ unit."""
     from jitcu_cpu.emulator.rewrite import rewrite  # late, as its patterns are slow to compile
 
-    unit, debug = job.units[0], job.options.debug
+    unit = job.units[0]
     family = "clang" if "clang" in job.probe.version else "gcc"
     expanded, rewritten = unit.with_suffix(".i"), unit.with_suffix(".ii")
     # Only the rewrite shows which flags the two compiles need, so it writes them to these files.
@@ -69,11 +59,9 @@ def plan_emulated(job: Job, flags: Sequence[str], preprocessor_flags: Sequence[s
     unit.with_suffix(".emulated").touch()  # for is_emulated
 
     cxx = [*job.compiler.command, *flags, *_SEMANTICS.split(), "-fvisibility=hidden"]
-    headers = ["-isystem", str(_INCLUDE_DIR), *preprocessor_flags]
-    wrapped = ["__assert_fail"]
-    if debug:
-        headers.append("-DJITCU_EMULATED_DEBUG_")
-        wrapped += ["memcpy", "memmove", "memset", "malloc", "free"]
+    checks = Instrumentation(family, job.options.debug, job.settings["check_races"])
+    headers = ["-isystem", str(_INCLUDE_DIR), *preprocessor_flags, *checks.defines()]
+    wrapped = ["__assert_fail", *checks.wrapped_functions()]
 
     preprocess = [*cxx, "-E", *headers, *_option_defines(job), "-U_FORTIFY_SOURCE"]
     preprocess += ["-include", "emulator/prelude.h", "-MD", "-MF", str(unit_depfile)]
@@ -82,10 +70,8 @@ def plan_emulated(job: Job, flags: Sequence[str], preprocessor_flags: Sequence[s
     def rewrite_as_cxx() -> str:
         text, lockstep = rewrite(os.fsdecode(expanded.read_bytes()))
         rewritten.write_bytes(os.fsencode(text))
-        unit_flags.write_text(_instrumentation(family, lockstep, debug))
-        # A build that is neither in lockstep nor a debug one calls no hook, so -O0 saves time.
-        hooks_level = "-O1" if lockstep or debug else "-O0"
-        hooks_flags.write_text(f"{hooks_level} -DJITCU_LOCKSTEP_={int(lockstep)}")
+        unit_flags.write_text(" ".join(checks.unit_flags(lockstep)))
+        hooks_flags.write_text(" ".join(checks.hooks_flags(lockstep)))
         return ""
 
     compile_unit = [*cxx, "-c", *_UNIT_FLAGS[family].split(), f"@{unit_flags}"]
@@ -115,17 +101,6 @@ def _option_defines(job: Job) -> list[str]:
         )
     values = {"ARCH": 10 * arch, "SEED": seed, "STRICT": int(job.settings["strict_barriers"])}
     return [f"-DJITCU_EMULATED_{name}_={value}" for name, value in values.items()]
-
-
-def _instrumentation(family: str, lockstep: bool, debug: bool) -> str:
-    flags = []
-    if lockstep or debug:  # unoptimised, so that the code keeps the source's order and lines
-        flags += ["-O0", "-fno-omit-frame-pointer", "-fsanitize=thread", _ACCESS_HOOKS[family]]
-    if lockstep:
-        flags.append(_BLOCK_HOOKS[family])
-    if debug:
-        flags += [_DEBUG_CHECKS, "-gdwarf-4"]
-    return " ".join(flags)
 
 
 def is_emulated(job: Job) -> bool:

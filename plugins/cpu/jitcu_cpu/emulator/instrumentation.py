@@ -1,0 +1,50 @@
+"""The flags that make a compiler call hooks.cpp, for lockstep, debug checks and the race check."""
+
+from typing import NamedTuple
+
+# These make the compiler call hooks.cpp before each memory access, and before each basic block.
+_ACCESS_HOOKS = {
+    "gcc": "--param=tsan-distinguish-volatile=1 --param=tsan-instrument-func-entry-exit=0",
+    "clang": "-mllvm -tsan-distinguish-volatile -mllvm -tsan-instrument-atomics=0 "
+    "-mllvm -tsan-instrument-func-entry-exit=0 -mllvm -tsan-instrument-read-before-write",
+}
+_BLOCK_HOOKS = {
+    "gcc": "-fsanitize-coverage=trace-pc",
+    "clang": "-fsanitize-coverage=bb,trace-pc,no-prune",
+}
+_DEBUG_CHECKS = "-fsanitize=alignment,integer-divide-by-zero,shift-exponent,float-cast-overflow"
+
+
+class Instrumentation(NamedTuple):
+    family: str  # "gcc" or "clang"
+    debug: bool
+    check_races: bool
+
+    def defines(self) -> list[str]:
+        """For the units and for hooks.cpp. JITCU_EMULATED_RACES_ is 2 for errors and 1 for warnings."""
+        defines = ["-DJITCU_EMULATED_DEBUG_"] if self.debug else []
+        if self.debug or self.check_races:
+            defines.append(f"-DJITCU_EMULATED_RACES_={2 if self.check_races else 1}")
+        return defines
+
+    def wrapped_functions(self) -> list[str]:
+        return ["memcpy", "memmove", "memset", "malloc", "free"] if self.debug else []
+
+    def unit_flags(self, lockstep: bool) -> list[str]:
+        flags = []
+        # Unoptimised, so that the code keeps the source's order and lines.
+        if lockstep or self.debug or self.check_races:
+            flags += ["-O0", "-fno-omit-frame-pointer", "-fsanitize=thread"]
+            flags += _ACCESS_HOOKS[self.family].split()
+        if lockstep:
+            flags.append(_BLOCK_HOOKS[self.family])
+        if self.debug:
+            flags.append(_DEBUG_CHECKS)
+        if self.debug or self.check_races:
+            flags.append("-gdwarf-4")
+        return flags
+
+    def hooks_flags(self, lockstep: bool) -> list[str]:
+        # A plain build calls no hook, so -O0 saves time.
+        level = "-O1" if lockstep or self.debug or self.check_races else "-O0"
+        return [level, f"-DJITCU_LOCKSTEP_={int(lockstep)}"]
