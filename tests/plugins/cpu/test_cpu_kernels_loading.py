@@ -173,7 +173,7 @@ def test_a_header_is_rewritten_and_tracked(tmp_path):
         ("cooperative_groups::this_cluster().sync();", "clusters cannot run"),
         ("} __global__ void __cluster_dims__(2) other() {", r":2: error: .*clusters cannot run"),
         ("k<<<1, 1>>>(x);", r":2: error: a launch with <<<"),
-        ("\n#include <cuda_fp8.h>\n", "the CPU backend lacks it"),
+        ("\n#include <cuda_fp4.h>\n", "the CPU backend lacks it"),
         ("*x = __vadd4(1, 2);", "the CPU backend lacks it"),
         ("__shared__ int s = 1;", "cannot have an initializer"),
         ("__shared__ union { int a; };", "must name a variable"),

@@ -2,10 +2,22 @@
 #pragma once
 #include <cuda_fp16.h>  // as CUDA's does
 
+#define __CUDA_BF16_H__
+#define __CUDA_BF16_TYPES_EXIST__
+
 #define JITCU_ONE_ __nv_bfloat16
 #define JITCU_TWO_ __nv_bfloat162
 #define JITCU_PLAIN_ ::jitcu::BFloat16
 #define JITCU_TO_(before_, after_) before_##bfloat16##after_
+#ifndef __CUDA_NO_BFLOAT16_CONVERSIONS__
+#define JITCU_CONVERTS_
+#endif
+#ifndef __CUDA_NO_BFLOAT16_OPERATORS__
+#define JITCU_ONE_OPERATORS_
+#endif
+#ifndef __CUDA_NO_BFLOAT162_OPERATORS__
+#define JITCU_TWO_OPERATORS_
+#endif
 #include <emulator/halves.h>
 
 inline __nv_bfloat162 __bfloat162bfloat162(__nv_bfloat16 a_) { return {a_, a_}; }

@@ -1,6 +1,7 @@
 // Integer intrinsics and conversions. Part of prelude.h.
 #pragma once
 
+#include <emulator/saturate.h>
 #include <fenv.h>
 
 inline int __popc(unsigned x_) { return __builtin_popcount(x_); }
@@ -100,19 +101,6 @@ inline int __double2loint(double x_) { return __double_as_longlong(x_); }
 inline double __hiloint2double(int high_, int low_) {
   return __longlong_as_double(uint64_t(high_) << 32 | unsigned(low_));
 }
-
-namespace jitcu_detail {
-
-// Converts as PTX's cvt does: a value out of range saturates. NaN gives 0, or just the top bit if either side
-// has 64 bits.
-template <class To_, class From_> inline To_ saturate_(From_ whole_) {
-  constexpr To_ top_ = To_(1ull << (8 * sizeof(To_) - 1));
-  constexpr To_ least_ = top_ < 0 ? top_ : 0, most_ = To_(~least_);
-  if (whole_ != whole_) return sizeof(To_) == 8 || sizeof(From_) == 8 ? top_ : 0;
-  return whole_ <= From_(least_) ? least_ : whole_ >= From_(most_) ? most_ : To_(whole_);
-}
-
-}  // namespace jitcu_detail
 
 #define JITCU_TO_INTEGER_(name_, to_, from_, suffix_)                                                         \
   JITCU_LAZY_ to_ name_##_rn(from_ x_) { return jitcu_detail::saturate_<to_>(__builtin_rint##suffix_(x_)); }  \

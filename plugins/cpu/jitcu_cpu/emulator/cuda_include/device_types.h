@@ -1,0 +1,4 @@
+// CUDA's rounding modes.
+#pragma once
+
+enum cudaRoundMode { cudaRoundNearest, cudaRoundZero, cudaRoundPosInf, cudaRoundMinInf };
