@@ -15,6 +15,7 @@ from jitcu_core import ElementType, KernelError, Launcher, LaunchShape, NativeKe
 _VECTORS = {"char": "int8", "short": "int16", "int": "int32", "long": "int64", "longlong": "int64"}
 _VECTORS |= {f"u{name}": f"u{dtype}" for name, dtype in _VECTORS.items()}
 _VECTORS |= {"float": "float32", "double": "float64"}
+_FP8 = {"e4m3": "float8_e4m3fn", "e5m2": "float8_e5m2", "e8m0": "float8_e8m0fnu"}
 _LIBRARY_CODE = re.compile(r"/cuda_include/|/include/jitcu/|/include/c\+\+/|^\?\?")
 
 
@@ -35,6 +36,8 @@ class CpuLauncher(Launcher):
             "__half2": ElementType(("float16",)),
             "__nv_bfloat16": ElementType(("bfloat16",), "cuda_bf16.h"),
             "__nv_bfloat162": ElementType(("bfloat16",)),
+            **{f"__nv_fp8_{name}": ElementType((_FP8[name],), "cuda_fp8.h") for name in _FP8},
+            **{f"__nv_fp8x{n}_{name}": ElementType((_FP8[name],)) for name in _FP8 for n in (2, 4)},
         }
     )
 
