@@ -1,4 +1,1 @@
-// CUDA's rounding modes.
-#pragma once
-
-enum cudaRoundMode { cudaRoundNearest, cudaRoundZero, cudaRoundPosInf, cudaRoundMinInf };
+#include <driver_types.h>

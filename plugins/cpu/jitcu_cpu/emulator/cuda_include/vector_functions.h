@@ -1,1 +1,2 @@
-#include <vector_types.h>
+#include <emulator/vectors.h>
+#include <host_defines.h>
