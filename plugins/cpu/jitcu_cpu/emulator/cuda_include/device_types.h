@@ -1,1 +1,4 @@
-#include <driver_types.h>
+// CUDA's rounding modes.
+#pragma once
+
+enum cudaRoundMode { cudaRoundNearest, cudaRoundZero, cudaRoundPosInf, cudaRoundMinInf };

@@ -1,2 +1,1 @@
-#include <emulator/vectors.h>
-#include <host_defines.h>
+#include <vector_types.h>
