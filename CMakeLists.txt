@@ -39,6 +39,8 @@ target_compile_options(_runtime PRIVATE -O2 -Wall -fno-plt -U_FORTIFY_SOURCE)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   target_compile_options(_runtime PRIVATE -mno-red-zone -fcf-protection=none)
 endif()
+# Emulated libraries find it by this name, which host_contract.h repeats.
+target_link_options(_runtime PRIVATE -Wl,-soname,libjitcu_emulator.so)
 target_link_libraries(_runtime PRIVATE ${CMAKE_DL_LIBS} -pthread)
 
 install(TARGETS _runtime DESTINATION jitcu_cpu)

@@ -2,12 +2,13 @@
 
 import functools
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import cast
 
-from jitcu_core import CommonOptions
+from jitcu_core import CommonOptions, CompilationError
 from jitcu_core._call import (
     Extension,
     ExtensionPath,
@@ -20,6 +21,7 @@ from jitcu_core._call import (
 from jitcu_core._load import (
     KERNELS,
     BuildInfo,
+    Loaded,
     ShortTraceback,
     load_bundled,
     obtain,
@@ -27,7 +29,10 @@ from jitcu_core._load import (
     prepare,
     write_bundle,
 )
-from jitcu_core._request import ExternalLibs, PathLike, read_functions, read_kernel_names
+from jitcu_core._request import ExternalLibs, PathLike, Request, read_functions, read_kernel_names
+
+_TORCH_INCLUDE = rb'(?m)^[ \t]*#[ \t]*include[ \t]*[<"]((?:torch|ATen)/[\w/.]+)'
+_MISSING_TORCH_HEADER = r'(?:open source file "|error: \'?)(?:torch|ATen|c10|THC)/'
 
 
 def load_ops(
@@ -149,12 +154,7 @@ def load_kernels(
         )
         request = prepare_kernels(toolchain=toolchain)
         get = functools.partial(obtain, force=force_recompile, verbose=verbose)
-        if toolchain:
-            loaded = get(request)
-        else:
-            loaded = obtain_with_either(
-                request, lambda other: prepare_kernels(toolchain=other), get, force_recompile
-            )
+        loaded = _obtain_kernels(request, prepare_kernels, get, toolchain, force_recompile)
         return cast(Kernels, bind(loaded, request.backend, strict, release_gil))
 
 
@@ -182,6 +182,43 @@ def load_bundle(
         if strict is None:
             strict = not loaded.entry.record.trust_specs
         return bind(loaded, backend, strict, release_gil)
+
+
+def _obtain_kernels(
+    request: Request,
+    prepare_again: Callable[..., Request],
+    get: Callable[[Request], Loaded],
+    toolchain: str | None,
+    force: bool,
+) -> Loaded:
+    can_take_torch = "extra_cuda_cflags" in request.settings and toolchain != "nvrtc"
+    if not (can_take_torch and _includes_torch(request)):
+        try:
+            if toolchain:
+                return get(request)
+            return obtain_with_either(
+                request, lambda name: prepare_again(toolchain=name), get, force
+            )
+        except CompilationError as error:
+            # A header of the source's may be the one that includes torch's.
+            if not (can_take_torch and re.search(_MISSING_TORCH_HEADER, error.log)):
+                raise
+    from jitcu._extension.kernels import obtain_with_torch  # imports torch
+
+    if request.backend.name == "cuda":
+        request = prepare_again(toolchain="nvcc")
+    return obtain_with_torch(request, get)
+
+
+def _includes_torch(request: Request) -> bool:
+    """Whether a source includes one of torch's headers, and the caller gave no folder with it."""
+    for source in request.sources:
+        if b"torch/" in source.data or b"ATen/" in source.data:
+            names = map(os.fsdecode, re.findall(_TORCH_INCLUDE, source.data))
+            folders = [os.path.dirname(source.path or ""), *request.include_paths]
+            if any(not any(Path(folder, name).exists() for folder in folders) for name in names):
+                return True
+    return False
 
 
 def _reusable(argument: object) -> object:

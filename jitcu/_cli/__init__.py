@@ -19,10 +19,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         summary = (module.__doc__ or "").partition(": ")[2]  # it reads "jitcu NAME: SUMMARY"
         module.add_arguments(commands.add_parser(name, help=summary, description=summary))
     args = parser.parse_args(arguments)
-    if (
-        getattr(args, "run", None) is run.run_script
-    ):  # a script's errors are its own, and keep their tracebacks
-        return int(args.run(args))
+    # A script's errors are its own, and keep their tracebacks.
+    if hasattr(args, "is_module") and run.is_script(args):
+        return run.run_script(args)
     try:
         args.run(args)
         sys.stdout.flush()

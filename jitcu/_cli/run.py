@@ -1,4 +1,4 @@
-"""jitcu run: run a Python script, with jitcu in place of torch's extension loaders."""
+"""jitcu run: run a CUDA program, or a Python script with jitcu in place of torch's extension loaders."""
 
 import argparse
 import builtins
@@ -11,26 +11,45 @@ from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import ModuleType
 from typing import Any
 
+from jitcu._cli import run_program
+
 _HOOKED = "torch.utils.cpp_extension"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s [-h] [--backend BACKEND] [-m] SCRIPT [ARGS ...]"
-    parser.add_argument("--backend", help="build every extension for this backend")
+    parser.usage = "%(prog)s [-h] [--backend BACKEND] [OPTIONS] [-m] SCRIPT [ARGS ...]"
+    parser.add_argument("--backend", help="build the program, or every extension, for this backend")
     parser.add_argument("-m", dest="is_module", action="store_true", help="SCRIPT names a module")
     # As two arguments, argparse would drop a "--" that follows the script.
     parser.add_argument(
         "command",
         metavar="SCRIPT [ARGS ...]",
         nargs=argparse.REMAINDER,
-        help="the script and its arguments, as you would give them to python",
+        help="a Python script or a .cu file with a main, and its arguments",
     )
-    parser.set_defaults(run=run_script)
+    run_program.add_arguments(parser)
+    parser.set_defaults(run=_run_program)
+
+
+def is_script(args: argparse.Namespace) -> bool:
+    command = _command(args)
+    return args.is_module or not command or not command[0].endswith(".cu")
+
+
+def _command(args: argparse.Namespace) -> list[str]:
+    return list(args.command[1:] if args.command[:1] == ["--"] else args.command)
+
+
+def _run_program(args: argparse.Namespace) -> None:
+    run_program.run_program(args, _command(args))
 
 
 def run_script(args: argparse.Namespace) -> int:
-    command = args.command[1:] if args.command[:1] == ["--"] else args.command
-    if problem := _problem(command, args.is_module):
+    command = _command(args)
+    problem = _problem(command, args.is_module)
+    if run_program.has_program_flags(args):
+        problem = "Only a .cu program takes these flags. For a script's builds, set JITCU_OPTIONS."
+    if problem:
         print(f"jitcu: {problem}", file=sys.stderr)
         return 2
     _install_here_and_in_workers(args.backend)

@@ -11,13 +11,14 @@ from jitcu_core import JitcuError
 
 RELEASE = tuple(map(int, re.findall(r"\d+", torch.__version__)[:3]))
 STANDARD_FLAG = "-std=c++20" if RELEASE >= (2, 12) else "-std=c++17"
-NVCC_FLAGS = (
+HALF_FLAGS = (
     "-D__CUDA_NO_HALF_OPERATORS__",
     "-D__CUDA_NO_HALF_CONVERSIONS__",
     "-D__CUDA_NO_BFLOAT16_CONVERSIONS__",
     "-D__CUDA_NO_HALF2_OPERATORS__",
-    "-cudart=shared",  # torch must see the error of a launch that the source does not check
 )
+# With a shared runtime, torch sees the error of a launch that the source does not check.
+NVCC_FLAGS = (*HALF_FLAGS, "-cudart=shared")
 
 
 @functools.cache

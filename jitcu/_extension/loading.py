@@ -24,6 +24,7 @@ from jitcu_core._system import INCLUDE_DIR, CodeVersion, is_enabled, log, torch_
 
 _CODE = CodeVersion(os.path.dirname(__file__))
 _ASKED_FOR = 'headers="torch" was asked for'
+_ONLY_LEAN = "CUDA sources run on the CPU only with the lean headers"
 _TORCH_LIBRARY = re.compile(r"-l(c10|torch)(_\w+)?")
 # Any other library, and any object file, may have been built on torch's own types.
 _PLAIN_LIBRARY = re.compile(r"-l(cu\w+|nv\w+|nccl|m|dl|rt|pthread|g?omp|stdc\+\+|z)")
@@ -55,12 +56,18 @@ class Program:
     options: CommonOptions | str | None
     has_functions: bool  # jitcu wrote the PYBIND11_MODULE
 
+    @property
+    def is_emulated(self) -> bool:
+        return self.with_cuda and self.backend == "cpu"
+
 
 def load_program(
     program: Program, headers: str | None, verbose: bool, build_directory: PathLike | None
 ) -> Loaded:
     # torch shows a compiler's warnings only when asked to be verbose.
     load = functools.partial(obtain, verbose=verbose, build_directory=build_directory, warn=verbose)
+    if program.is_emulated:
+        return _load_emulated(program, headers, load)
     if headers == "torch":
         return load(_torch_request(program, _ASKED_FOR))
     lean = _lean_request(program)
@@ -79,13 +86,38 @@ def load_program(
         reason = str(gap)
     except CompilationError as error:
         if program.has_functions and (fix := _binding_fix(lean, error)):
-            opening, blank, rest = str(error).partition("\n\n")
-            error.args = (f"{opening}\nFix: {fix}{blank}{rest}",)
+            _add_fix(error, fix)
             raise
         if not may_fall_back or not (reason := find_gap(lean, error)):
             raise
     log.info("%s: using torch's own headers, which are slow, because %s", program.name, reason)
     return _load_with_torch(program, reason, load)
+
+
+def _load_emulated(
+    program: Program, headers: str | None, load: Callable[[Request], Loaded]
+) -> Loaded:
+    """There is no fallback, since torch's own headers would tell the source that it has no GPU."""
+    if headers == "torch":
+        raise ValueError(f'{_ONLY_LEAN}. Leave out headers="torch", or use backend="cuda".')
+    lean = _lean_request(program)
+    try:
+        return load(lean)
+    except GapError as gap:
+        raise GapError(f"{_ONLY_LEAN}, and {gap}.") from None
+    except CompilationError as error:
+        if program.has_functions and (fix := _binding_fix(lean, error)):
+            _add_fix(error, fix)
+        elif "\nFix: " not in str(error) and "headers lack" in (gap_found := find_gap(lean, error)):
+            _add_fix(
+                error, f"{_ONLY_LEAN}, and {gap_found}. Put that under #ifndef JITCU_EMULATED."
+            )
+        raise
+
+
+def _add_fix(error: CompilationError, fix: str) -> None:
+    opening, blank, rest = str(error).partition("\n\n")
+    error.args = (f"{opening}\nFix: {fix}{blank}{rest}",)
 
 
 def _load_with_torch(program: Program, reason: str, load: Callable[[Request], Loaded]) -> Loaded:
@@ -165,6 +197,7 @@ def _request(
         program.sources,
         EXTENSION._replace(write_units=write),
         backend=program.backend,
+        toolchain="emulator" if program.is_emulated else None,
         functions={},
         options=program.options,
         defines={"TORCH_EXTENSION_NAME": program.name, "TORCH_API_INCLUDE_EXTENSION_H": 1}
@@ -183,15 +216,22 @@ def _request(
         for source, suffix in zip(request.sources, program.suffixes, strict=True)
     )
     is_forced = headers.reason == _ASKED_FOR
-    generator = f"{_CODE.digest} {torch.__version__} {program.implicit_headers} {is_forced}"
+    generator = f"{generator_version()} {program.implicit_headers} {is_forced}"
     return dataclasses.replace(request, sources=sources, headers=headers, generator=generator)
+
+
+def generator_version() -> str:
+    """Identifies the code that writes the lean units, and the torch whose operators it reads."""
+    return f"{_CODE.digest} {torch.__version__}"
 
 
 def _nvcc_flags(program: Program) -> list[str]:
     flags = [*installed_torch.NVCC_FLAGS, *program.cuda_cflags]
     if not any(flag.startswith(("-std", "--std")) for flag in flags):
         flags.append(installed_torch.STANDARD_FLAG)
-    if not any(flag.startswith(("-ccbin", "--compiler-bindir")) for flag in flags):
+    if not program.is_emulated and not any(
+        flag.startswith(("-ccbin", "--compiler-bindir")) for flag in flags
+    ):
         flags[:0] = _host_compiler_flags()
     return flags
 

@@ -32,7 +32,7 @@ def write_units(
     for path, suffix in zip(paths, suffixes, strict=True):
         lines = [f"#include <{name}>" for name in _IMPLICIT_HEADERS[suffix] if implicit_headers]
         if request.headers.kind == "lean":
-            lines = _lean_macros(request, path)
+            lines = lean_macros(request, [path])
             if implicit_headers:
                 lines += [_SHARED_START, f"#include <{_IMPLICIT_HEADERS[suffix][0]}>"]
         elif may_trim and not _mentions(request, path).needs_frontend:
@@ -45,14 +45,19 @@ def _mentions(request: Request, path: str) -> Mentions:
     return find_mentions(path, request.include_paths, request.flags)
 
 
-def _lean_macros(request: Request, path: str) -> list[str]:
-    mentions = _mentions(request, path)
-    check_conditions(request, mentions.conditions)
-    operators = write_operators(mentions.calls, mentions.methods)
+def lean_macros(request: Request, paths: Sequence[str]) -> list[str]:
+    """The lines that must come before the lean headers in a unit with these sources."""
+    found = [_mentions(request, path) for path in paths]
+    check_conditions(request, "\n".join(each.conditions for each in found))
+    operators = write_operators(
+        {name for each in found for name in each.calls},
+        {name for each in found for name in each.methods},
+    )
+    groups = sorted({group for each in found for group in each.groups})
     release = zip(("MAJOR", "MINOR", "PATCH"), RELEASE, strict=True)
     return [
         *(f"#define JITCU_TORCH_{part} {number}" for part, number in release),
-        *(f"#define JITCU_MENTIONS_{group}" for group in mentions.groups),
+        *(f"#define JITCU_MENTIONS_{group}" for group in groups),
         *(
             " \\\n  ".join([f"#define JITCU_LEAN_{place.upper()}", *lines])
             for place, lines in operators._asdict().items()

@@ -66,9 +66,11 @@ def register(extension: str, blocks: Sequence[Operators]) -> None:
             libraries.append(torch.library.Library(block.space, block.kind))
             for schema, alias_analysis in block.schemas:
                 libraries[-1].define(schema, alias_analysis)
+        keys = {(block.space, name, key) for block in blocks for name, key, _ in block.kernels}
         for block, library in zip(blocks, libraries, strict=True):
             for name, key, closure in block.kernels:
-                library.impl(name, _kernel(f"{block.space}::{name}", closure), key)
+                if (block.space, name, f"!{key}") not in keys:  # see DispatchKey in library.h
+                    library.impl(name, _kernel(f"{block.space}::{name}", closure), key.lstrip("!"))
     except BaseException:
         register(extension, [])
         raise

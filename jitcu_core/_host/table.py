@@ -20,7 +20,7 @@ from jitcu_core._host.operators import Operators, register
 from jitcu_core._host.overloads import Overload
 from jitcu_core._system.machine import torch_and_python
 from jitcu_core._system.tracing import hide_from_tracing
-from jitcu_core.errors import BackendUnavailableError, JitcuError
+from jitcu_core.errors import BackendUnavailableError, JitcuError, KernelError
 
 _OWNERS = {
     "": operations,
@@ -33,6 +33,7 @@ _OWNERS = {
 # By the class in c10, or the mangled name of the standard one. Any other is a RuntimeError.
 _ERRORS: dict[str, type[BaseException]] = {
     "IndexError": IndexError,
+    "KernelError": KernelError,
     "ValueError": ValueError,
     "TypeError": TypeError,
     "NotImplementedError": NotImplementedError,

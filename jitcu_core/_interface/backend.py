@@ -233,6 +233,13 @@ class Backend(ABC):
         """Whether the device can use this address of host memory as it is, as for pinned memory."""
         return False
 
+    def for_toolchain(self, name: str) -> "Backend":
+        """The backend as that toolchain's sources see it, if their stream or element types differ.
+
+        It must return the same object each time.
+        """
+        return self
+
     def prepare_load(self, binary: Binary) -> None:  # noqa: B027
         """Provides what the library needs, or raises a JitcuError that says why it cannot work."""
 

@@ -136,7 +136,7 @@ def _fitting_backend(path: str, record: Record) -> Backend:
         raise BackendUnavailableError(
             f"{cannot}: it needs the {record.backend} backend. Install that backend's plugin."
         )
-    return get_registry().backend(record.backend)
+    return get_registry().backend(record.backend).for_toolchain(record.toolchain)
 
 
 def _unpack(slot: Slot, record: Record, image: bytes, suffix: str) -> Entry:

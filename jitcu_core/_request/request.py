@@ -151,6 +151,7 @@ def make_request(
     plugins = get_registry()
     chosen = plugins.backend(backend)
     tools = plugins.toolchain(chosen, toolchain or kind.default_toolchain(chosen))
+    code, chosen = plugins.code_of(chosen, tools), chosen.for_toolchain(tools.name)
     every = plugins.toolchains.values()
     if not defines_method(tools, kind.plan_method):
         alike = [t for t in every if isinstance(t, Translator) == isinstance(tools, Translator)]
@@ -206,7 +207,7 @@ def make_request(
         backend=chosen,
         toolchain=tools,
         compiler=compiler,
-        code=plugins.code_of(chosen, tools),
+        code=code,
         sources=read,
         targets=chosen.targets(arch_options or arches, settings),
         options=common,

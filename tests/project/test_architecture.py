@@ -56,6 +56,7 @@ LATE_IMPORTS = {
     ("jitcu_core._call.array_routes", "jitcu_core._call.torch_route"): "imports torch",
     ("jitcu_core._call.extension", "jitcu_core._host.definitions"): "the same",
     ("jitcu_core._load.kinds", "jitcu_core._host.table"): "the same",
+    ("jitcu._loaders", "jitcu._extension.kernels"): "the same",
     ("jitcu.layout._layout", "jitcu.layout._picture"): "imports NumPy",
     ("jitcu.testing", "jitcu._loaders"): "every pytest run imports jitcu.testing",
     ("jitcu.testing", "jitcu_core._interface"): "the same",
@@ -63,7 +64,8 @@ LATE_IMPORTS = {
     ("jitcu.testing.plugin", "jitcu_core"): "the same",
     ("jitcu.testing.plugin", "jitcu_core._interface"): "the same",
     ("jitcu_cpu.emulator.launcher", "jitcu_cpu._runtime"): "loads the C++ runtime",
-    ("jitcu_cpu.emulator.plan", "jitcu_cpu.emulator.rewrite"): "compiles many patterns",
+    ("jitcu_cpu.toolchain", "jitcu_cpu.emulator.plan"): "compiles many patterns",
+    ("jitcu_cpu.emulator.rewrite.assembly", "jitcu_cpu.emulator.ptx"): "builds a large table",
     ("jitcu_cuda.tiles.cutedsl.toolchain", "jitcu_cuda.tiles.cutedsl.trace"): "imports the DSL",
     ("jitcu_cuda.tiles.cutile.toolchain", "jitcu_cuda.tiles.cutile.trace"): "imports cuTile",
 }

@@ -2,7 +2,7 @@
 
 from jitcu_core import Backend, Toolchain, hookimpl
 from jitcu_cpu.backend import CpuBackend
-from jitcu_cpu.toolchain import CxxToolchain
+from jitcu_cpu.toolchain import CxxToolchain, EmulatorToolchain
 
 __all__: list[str] = []
 
@@ -16,4 +16,4 @@ def jitcu_backends() -> list[Backend]:
 
 @hookimpl
 def jitcu_toolchains() -> list[Toolchain]:
-    return [CxxToolchain()]
+    return [CxxToolchain(), EmulatorToolchain()]

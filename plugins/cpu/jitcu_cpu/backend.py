@@ -1,9 +1,10 @@
 """The CPU backend, which runs code on host arrays. It has no streams and no device to select."""
 
+import importlib
 import platform
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from types import MappingProxyType
 from typing import Any
 
@@ -40,6 +41,27 @@ class CpuBackend(Backend):
         for library in binary.needed:
             if runtime := _OPENMP_RUNTIME.fullmatch(library):
                 _check_openmp_runtime(binary.name, library, runtime["family"])
+
+    def for_toolchain(self, name: str) -> Backend:
+        return _EMULATED if name == "emulator" else self
+
+
+class _EmulatedBackend(CpuBackend):
+    """The CPU as CUDA sources see it."""
+
+    stream_type = "struct CUstream_st*"
+    element_types = CpuLauncher.element_types
+    guard_code = "#include <emulator/guard.h>\n// JITCU_SOURCES"
+
+    def is_host_function(self, specifiers: Set[str]) -> bool:
+        return "__host__" in specifiers or specifiers.isdisjoint({"__global__", "__device__"})
+
+    def prepare_load(self, binary: Binary) -> None:
+        super().prepare_load(binary)
+        importlib.import_module("jitcu_cpu._runtime")  # the library looks for it as it loads
+
+
+_EMULATED = _EmulatedBackend()
 
 
 def _check_openmp_runtime(name: str, library: str, family: str) -> None:

@@ -1,5 +1,6 @@
 """Builds with the system's C++ compiler: `CXX`, else g++ or clang++."""
 
+import dataclasses
 import os
 import re
 import shlex
@@ -22,9 +23,11 @@ from jitcu_core import (
     inspect_driver,
     program_identity,
 )
+from jitcu_cpu.emulator.advice import advise_emulated
+from jitcu_cpu.emulator.flags import EMULATOR_OPTIONS
 from jitcu_cpu.emulator.missing import with_errors_spelled_out
-from jitcu_cpu.emulator.plan import EMULATOR_OPTIONS, advise_emulated, is_emulated, plan_emulated
 
+_EMULATED = ".emulated"  # the suffix of a file that marks such a build
 _COMPILERS = ("g++", "clang++", "c++")
 # Older compilers know these standards only by their draft names, which newer ones still accept.
 _DRAFT_NAMES = {23: "2b", 26: "2c"}
@@ -33,7 +36,7 @@ _DRAFT_NAMES = {23: "2b", 26: "2c"}
 class CxxToolchain(Toolchain):
     name = "cxx"
     backend = "cpu"
-    suffixes = (".cpp", ".cc", ".cxx", ".c")
+    suffixes: tuple[str, ...] = (".cpp", ".cc", ".cxx", ".c")
     options = EMULATOR_OPTIONS
     environment = DRIVER_ENVIRONMENT
 
@@ -58,19 +61,40 @@ class CxxToolchain(Toolchain):
         return Plan([compiles, [link]])
 
     def plan_kernels(self, job: Job) -> Plan:
-        return plan_emulated(job, [_standard(job), *_code_flags(job)], _preprocessor_flags(job))
+        return _plan_emulated(job, has_host_code=False)
 
     def read_log(self, text: str) -> Report:
         return super().read_log(with_errors_spelled_out(text))
 
     def advise(self, job: Job, log: str) -> str:
-        if is_emulated(job):
+        if job.units[0].with_suffix(_EMULATED).exists():
             return advise_emulated(log)
         if re.search(r"error: .*'(__global__|__device__|cudaStream_t)'", log):
             if job.torch_extension:
                 return "This is CUDA source. Pass it in cuda_sources, or in a .cu file."
-            return 'This is CUDA source. Load it with backend="cuda", or its kernels with load_kernels.'
+            return 'This is CUDA source. Load it with backend="cuda", or with toolchain="emulator".'
         return ""
+
+
+class EmulatorToolchain(CxxToolchain):
+    """Builds CUDA sources, with their host code, to run on the CPU."""
+
+    name = "emulator"
+    suffixes = (".cu", *CxxToolchain.suffixes)
+
+    def plan(self, job: Job) -> Plan:
+        return _plan_emulated(job, has_host_code=True)
+
+
+def _plan_emulated(job: Job, has_host_code: bool) -> Plan:
+    from jitcu_cpu.emulator.plan import EmulatedBuild  # late, as its patterns are slow to compile
+
+    job.units[0].with_suffix(_EMULATED).touch()
+    flags = [_standard(job), *_code_flags(job)]
+    build = EmulatedBuild(job, flags, _preprocessor_flags(job), has_host_code)
+    plain = dataclasses.replace(job, cflags=(*build.plain_unit_flags, *job.cflags))
+    others = [unit for unit in job.units if unit not in build.units]
+    return build.plan([step for unit in others for step in _compile_steps(plain, unit)])
 
 
 def _compile_steps(job: Job, unit: Path) -> list[Step]:

@@ -70,6 +70,8 @@ void Worker::work(Launch& wanted) {
       block = nullptr;
       record({false, "there is not enough memory for the local variables of its waiting threads."});
     }
+  } else if (signal == SIGINT) {
+    give_up(wanted);
   } else if (signal) {
     record({false, describe_fault(*this)});
   }
@@ -77,6 +79,11 @@ void Worker::work(Launch& wanted) {
   block = nullptr;
   resident_.clear();
   spare_.resize(std::min<size_t>(spare_.size(), 1));
+}
+
+void Worker::give_up(Launch& stopped) {
+  const std::lock_guard guard(stopped.lock);
+  stopped.failed_block = -1, stopped.failure = {false, "Ctrl-C stopped it."};
 }
 
 // Runs one block at a time, unless that polls: it may then wait for one that has not started.

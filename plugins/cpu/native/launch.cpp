@@ -5,7 +5,7 @@
 #include <chrono>
 #include <cstdio>
 
-#include "runtime.h"
+#include "host.h"
 
 namespace emulator {
 
@@ -40,6 +40,7 @@ const Runtime_ kRuntime = {
 
 static thread_local Failure last_failure;
 
+const Failure& peek_failure() { return last_failure; }
 Failure take_failure() { return std::move(last_failure); }
 
 std::unique_ptr<Kernel> make_kernel(const Module_* module, const Kernel_* code) {
@@ -56,6 +57,7 @@ Launch::Launch(Kernel& kernel, const jitcu_launch& shape, void** args)
       module(*kernel.module),
       shape(shape),
       args(args),
+      ctrl_c_count(count_ctrl_c()),
       block_size(triple(shape.block_)),
       grid_size(triple(shape.grid_)),
       threads(block_size.x_ * block_size.y_ * block_size.z_),
@@ -100,6 +102,8 @@ static void work(const void* pointer, int64_t begin, int64_t end) {
   if (end - begin == launch.blocks) launch.chunk = launch.blocks;  // this is the only worker
   Worker* worker = Worker::of_this_thread();
   if (!worker) return;
+  const Interruptible interruptible;
+  if (count_ctrl_c() != launch.ctrl_c_count) return worker->give_up(launch);
   const auto started = std::chrono::steady_clock::now();
   worker->work(launch);
   launch.spent_ns += std::chrono::nanoseconds(std::chrono::steady_clock::now() - started).count();
@@ -117,7 +121,7 @@ static int run(Kernel& kernel, const jitcu_launch& shape, void** args) {
                                   launch.max_resident)};
     return kRefused;
   }
-  catch_faults();
+  catch_faults(), catch_ctrl_c();
   if (launch.module.debug_) launch.memory = reachable_memory(launch);
 
   const float threads = float(launch.blocks) * launch.threads;
@@ -132,7 +136,7 @@ static int run(Kernel& kernel, const jitcu_launch& shape, void** args) {
   }
   fflush(stdout);
 
-  if (!launch.unclaimed) throw std::bad_alloc();  // no worker got its memory
+  if (!launch.unclaimed && launch.failed_block == LLONG_MAX) throw std::bad_alloc();  // no worker got its memory
   if (launch.failed_block == LLONG_MAX) {
     kernel.ns_per_thread.store(std::max(launch.spent_ns / threads, 1e-3f), std::memory_order_relaxed);
     return 0;

@@ -107,7 +107,7 @@ static bool is_mapped(const char* address) {
 
 std::vector<Span> reachable_memory(const Launch& launch) {
   const Kernel_& code = *launch.kernel.code;
-  std::vector<Span> spans;
+  std::vector<Span> spans = launch.kernel.is_from_host ? arrays_of_host_code() : std::vector<Span>();
   std::vector<const char*> addresses;
   const auto find_addresses = [&](const jitcu_type& type, Span within) {
     const bool is_word = type.category_ == JITCU_SIGNED || type.category_ == JITCU_UNSIGNED;
@@ -169,19 +169,23 @@ static bool is_on_heap(const char* address, size_t size) {
   return after != heap.begin() && Span{std::prev(after)->first, std::prev(after)->second}.holds(address, size);
 }
 
-[[noreturn]] static void report(Worker& w, const char* address, size_t size, bool is_write) {
+static void report(Worker& w, const char* address, size_t size, bool is_write) {
   const bool is_shared = Span{w.arena - kNear, kArenaBytes + kNear}.holds(address, 1);
   const Span* nearest = nullptr;
-  size_t least = kNear;
+  // Host code may pass memory that the runtime has never seen, so only a near miss is surely a bug.
+  const bool may_be_unknown = w.launch->kernel.is_from_host && !is_shared;
+  size_t least = may_be_unknown ? kHostRedZone : kNear;
   for (const Span& span : is_shared ? w.block->shared : w.launch->memory) {
     const size_t offset = uintptr_t(address) - uintptr_t(span.start);
     const size_t distance = address < span.start ? -offset : offset - std::min(offset, span.size);
     if ((is_shared || span.argument >= 0) && distance < least) nearest = &span, least = distance;
   }
   const char* access = is_write ? "write" : "read";
+  if (!nearest && may_be_unknown) return;
   if (!nearest) w.fail_here({}, "a %s of %zu bytes at %p is outside every argument.", access, size, address);
   char name[64];
-  if (!is_shared) snprintf(name, sizeof name, "argument %d", nearest->argument + 1);
+  if (may_be_unknown) strcpy(name, nearest->name);
+  else if (!is_shared) snprintf(name, sizeof name, "argument %d", nearest->argument + 1);
   else strcpy(name, nearest->start == w.arena ? "the dynamic shared memory" : "a shared variable");
   w.fail_here({}, "a %s of %zu bytes at offset %td is outside %s, which %s %zu bytes.", access, size,
               address - nearest->start, name, nearest->start ? "has" : "is null and has", nearest->size);

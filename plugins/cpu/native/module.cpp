@@ -4,7 +4,7 @@
 #include <dlfcn.h>
 #include <fenv.h>
 
-#include "runtime.h"
+#include "host.h"
 
 namespace emulator {
 
@@ -57,12 +57,29 @@ static PyObject* failure(PyObject*, PyObject*) {
                        last.site.file_ ? last.site.file_ : "", last.site.line_, calls);
 }
 
+// Calls a function of launcher.py from any thread. Returns its answer as bytes, or "" if it raises.
+static std::string ask_python(const char* function, const char* argument) {
+  const PyGILState_STATE state = PyGILState_Ensure();
+  PyObject* module = PyImport_ImportModule("jitcu_cpu.emulator.launcher");
+  PyObject* answer = module ? PyObject_CallMethod(module, function, argument ? "y" : nullptr, argument) : nullptr;
+  const std::string text = answer && PyBytes_Check(answer) ? PyBytes_AS_STRING(answer) : "";
+  if (PyErr_ExceptionMatches(PyExc_KeyboardInterrupt)) PyErr_SetInterrupt();  // it is for the caller
+  PyErr_Clear();
+  Py_XDECREF(answer);
+  Py_XDECREF(module);
+  PyGILState_Release(state);
+  return text;
+}
+
 static PyMethodDef METHODS[] = {{"open_library", open_library, METH_O}, {"failure", failure, METH_NOARGS}, {}};
 static PyModuleDef MODULE = {PyModuleDef_HEAD_INIT, "jitcu_cpu._runtime", nullptr, -1, METHODS};
 
 }  // namespace emulator
 
 PyMODINIT_FUNC PyInit__runtime() {
+  emulator::python = {[](const char* library) { return emulator::ask_python("explain_launch", library); },
+                      [] { return PyGILState_GetThisThreadState() != nullptr; },
+                      [] { return !emulator::ask_python("does_ctrl_c_raise", nullptr).empty(); }};
   PyObject* module = PyModule_Create(&emulator::MODULE);
   if (module && PyModule_AddIntConstant(module, "launcher", long(emulator::launch_kernel)) < 0) Py_CLEAR(module);
 #ifdef Py_GIL_DISABLED

@@ -26,6 +26,7 @@ constexpr int kProcessors = 132, kBlocksPerProcessor = 32, kThreadsPerProcessor 
 constexpr size_t kStackBytes = 8 << 20, kGuardBytes = 16 << 20;
 constexpr size_t kArenaBytes = 64 << 20;  // for all the shared variables of one library
 constexpr size_t kSlotBytes = 512;  // the most that a lane hands to collect
+constexpr size_t kHostRedZone = 256;  // the gap around what cudaMalloc gives, and its alignment
 constexpr int kPoison = 0xff;  // fills new shared memory: it reads as NaN, or as -1
 
 struct Span {
@@ -53,6 +54,7 @@ struct Kernel {
   const Kernel_* code;
   uintptr_t base;
   std::vector<Span> image;
+  bool is_from_host = false;  // emulated host code launches it, so its arguments are unknown
   std::atomic<float> ns_per_thread{1e9f};  // at its last launch
 };
 
@@ -63,6 +65,7 @@ struct Launch {
   const Module_& module;
   const jitcu_launch& shape;
   void** const args;
+  const unsigned ctrl_c_count;  // when it began
   const Triple_ block_size, grid_size;
   const unsigned threads;
   const long long blocks, max_resident;
@@ -161,6 +164,7 @@ class Worker {
 
   // blocks.cpp
   void work(Launch& launch);
+  void give_up(Launch& launch);  // after Ctrl-C
   void open_block(long long number, unsigned first_thread);
   void leave_loop();
   [[noreturn]] void fail(Failure&& failure);
@@ -251,6 +255,9 @@ std::vector<Span> reachable_memory(const Launch& launch);
 void check_access(const void* address, size_t size, bool is_write);
 void note_heap(const void* start, size_t size);
 
+// allocations.cpp: those that are known. Each has a name, and 0 for its argument.
+std::vector<Span> arrays_of_host_code();
+
 // signals.cpp
 void catch_faults();
 std::string describe_fault(const Worker& worker);
@@ -258,6 +265,7 @@ std::string describe_fault(const Worker& worker);
 // launch.cpp
 std::unique_ptr<Kernel> make_kernel(const Module_* module, const Kernel_* code);
 int launch_kernel(void* kernel, const jitcu_launch* shape, jitcu_call* call);
+const Failure& peek_failure();
 Failure take_failure();  // this thread's last
 
 }  // namespace emulator

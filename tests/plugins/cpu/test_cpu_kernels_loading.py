@@ -17,7 +17,7 @@ import jitcu
 from jitcu.profiler import TraceSession
 from jitcu_core._load import KERNELS, obtain, prepare
 from jitcu_cpu.emulator.launcher import CpuLauncher
-from jitcu_cpu.emulator.rewrite import rewrite
+from jitcu_cpu.emulator.rewrite import Mode, rewrite
 
 SET = "__global__ void set(int* x) { x[blockIdx.x * blockDim.x + threadIdx.x] = VALUE; }"
 
@@ -165,16 +165,12 @@ def test_a_header_is_rewritten_and_tracked(tmp_path):
 @pytest.mark.parametrize(
     "line, message",
     [
-        ('int i; asm("mov.u32 %0, %%laneid;" : "=r"(i)); *x = i;', "cannot run on the CPU"),
-        ('if (*x) asm volatile("ret;");', "cannot run on the CPU"),
-        ("\n#include <mma.h>\n", "(?i)tensor cores"),
-        ("nvcuda::wmma::fill_fragment(x, 0);", "Tensor cores cannot run"),
-        ("CUtensorMap map;", "TMA .* cannot run"),
+        ('if (*x) asm volatile("pmevent 1;");', r":2: error: .*cannot run on the CPU"),
         ("cooperative_groups::this_cluster().sync();", "clusters cannot run"),
         ("} __global__ void __cluster_dims__(2) other() {", r":2: error: .*clusters cannot run"),
         ("k<<<1, 1>>>(x);", r":2: error: a launch with <<<"),
-        ("\n#include <cuda_fp4.h>\n", "the CPU backend lacks it"),
-        ("*x = __vadd4(1, 2);", "the CPU backend lacks it"),
+        ("\n#include <cuda_egl_interop.h>\n", "the CPU backend lacks it"),
+        ("*x = __no_such_intrinsic(1, 2);", "the CPU backend lacks it"),
         ("__shared__ int s = 1;", "cannot have an initializer"),
         ("__shared__ union { int a; };", "must name a variable"),
         ("if (*x) {", r"^\S+:2:\d+: error: expected '}'"),
@@ -308,15 +304,15 @@ def test_the_other_fiber_switches(target, tmp_path, monkeypatch):
 
 
 WORDS = """__shared__ __global__ __launch_bounds__ asm volatile extern namespace template alignas int
-    a , ; : = < > ( ) [ ] { } * "}" \n""".split(" ")  # noqa: SIM905
+    __device__ __host__ <<< >>> void & a , ; : = < > ( ) [ ] { } * "}" \n""".split(" ")  # noqa: SIM905
 
 
-@given(st.lists(st.sampled_from(WORDS), max_size=14))
-def test_any_text_keeps_its_lines_or_gets_a_placed_error(words):
+@given(st.lists(st.sampled_from(WORDS), max_size=14), st.booleans())
+def test_any_text_keeps_its_lines_or_gets_a_placed_error(words, has_host_code):
     text = '# 1 "k.cu"\n' + " ".join(words)
     try:
-        rewritten = rewrite(text).text
+        rewritten = rewrite(text, Mode(has_host_code)).text
     except ValueError as error:
         assert str(error).startswith("k.cu:")
     else:
-        assert rewritten.count("\n") == text.count("\n") + 1
+        assert rewritten.count("\n") == text.count("\n")

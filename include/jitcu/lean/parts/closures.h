@@ -61,6 +61,11 @@ inline const char* standard_base(const std::type_info* type) {
 
 // Call it in a catch block. pybind11 tells standard exceptions apart, and torch's own wrappers do not.
 inline void raise_current(jitcu_frame* frame, bool as_pybind) {
+  if constexpr (is_emulated) {  // after a kernel's fault, the source's exception only repeats an error code
+    const bool is_kernels = has_kernel_failed();
+    const char* message = end_launches();
+    if (is_kernels) return jitcu_host_2.raise_(frame, "KernelError", message, nullptr);
+  }
   try {
     throw;
   } catch (const c10::Error& error) {
@@ -79,7 +84,12 @@ template <class P, class T> std::conditional_t<std::is_lvalue_reference_v<P>, T&
   return static_cast<std::conditional_t<std::is_lvalue_reference_v<P>, T&, T&&>>(converted);
 }
 
+inline void check_launches() {
+  if (const char* message = end_launches()) throw c10::Error("KernelError", text_of(message));
+}
+
 template <class Result> void finish(jitcu_frame* frame, const Result& result) {
+  if constexpr (is_emulated) check_launches();
   Arena arena;
   const Value value = Caster<std::decay_t<const Result>>::write(result, arena);
   jitcu_host_2.return_(frame, &value);
@@ -100,9 +110,11 @@ struct Closure<F, Result, std::index_sequence<Place...>, Parameters...> : jitcu_
 
   static void run(jitcu_closure* base, [[maybe_unused]] const jitcu_value* values, jitcu_frame* frame) {
     auto* self = static_cast<Closure*>(base);
+    if constexpr (is_emulated) begin_launches();
     try {
       if constexpr (std::is_void_v<Result>) {
         self->function(pass<Parameters>(Caster<std::decay_t<Parameters>>::read(values[Place]))...);
+        if constexpr (is_emulated) check_launches();
         const Value none = std::nullopt;
         jitcu_host_2.return_(frame, &none);
       } else {  // in one expression, since the result may refer to an argument
@@ -133,12 +145,16 @@ template <class F> jitcu_closure* make_closure(F function, bool as_pybind = fals
 
 // Global initializers add these. Python runs each, with the object that collects its definitions.
 struct Entry {
+#ifdef JITCU_LEAN_ONLY_KERNELS  // for load_kernels, which runs no host code
+  template <class F> explicit Entry(F, bool = false) {}
+#else
   template <class F> explicit Entry(F define, bool as_pybind = false) {
     jitcu_closure* closure = make_closure(define, as_pybind);
     closure->destroy_ = nullptr;
     (jitcu_entries_2.last_ ? jitcu_entries_2.last_->next_ : jitcu_entries_2.first_) = closure;
     jitcu_entries_2.last_ = closure;
   }
+#endif
 };
 
 }  // namespace jitcu_lean

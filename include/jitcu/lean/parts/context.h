@@ -16,7 +16,8 @@ class DeviceSwitch {
   ~DeviceSwitch() { restore(); }
 
   void set(int index) {
-    if (index < 0) return;
+    if constexpr (is_emulated) TORCH_CHECK(index <= 0, "The emulator has only device 0, and not ", index, ".");
+    if (index < 0 || is_emulated) return;
     const int before = call<int>("torch._C._cuda_exchangeDevice", {index});
     if (original_ < 0) original_ = before;
   }
@@ -89,7 +90,7 @@ struct Context {
   bool benchmarkCuDNN() const { return jitcu_lean::call<bool>("torch._C._get_cudnn_benchmark", {}); }
   bool deterministicCuDNN() const { return jitcu_lean::call<bool>("torch._C._get_cudnn_deterministic", {}); }
   bool deterministicAlgorithms() const { return jitcu_lean::call<bool>("torch._C._get_deterministic_algorithms", {}); }
-  static bool hasCUDA() { return jitcu_lean::call<bool>("torch.cuda.is_available", {}); }
+  static bool hasCUDA() { return jitcu_lean::is_emulated || jitcu_lean::call<bool>("torch.cuda.is_available", {}); }
 };
 
 inline Context& globalContext() {
@@ -142,6 +143,10 @@ constexpr int64_t GRAIN_SIZE = 32768;
 
 namespace torch::cuda {
 inline bool is_available() { return Context::hasCUDA(); }
-inline DeviceIndex device_count() { return jitcu_lean::call<DeviceIndex>("torch.cuda.device_count", {}); }
-inline void synchronize(int64_t device_index = -1) { jitcu_lean::call<void>("torch.cuda.synchronize", {device_index}); }
+inline DeviceIndex device_count() {
+  return jitcu_lean::is_emulated ? 1 : jitcu_lean::call<DeviceIndex>("torch.cuda.device_count", {});
+}
+inline void synchronize(int64_t device_index = -1) {
+  if (!jitcu_lean::is_emulated) jitcu_lean::call<void>("torch.cuda.synchronize", {device_index});
+}
 }  // namespace torch::cuda

@@ -3,6 +3,12 @@
 #include <jitcu/detail/host_half.h>
 #include <jitcu/lean/parts/errors.h>
 
+#if defined(__CUDA_ARCH__) && !defined(JITCU_EMULATED)
+#define JITCU_LEAN_GPU __CUDA_ARCH__
+#else
+#define JITCU_LEAN_GPU 0
+#endif
+
 namespace c10 {
 
 struct alignas(2) Half {
@@ -12,14 +18,14 @@ struct alignas(2) Half {
   Half() = default;
   C10_HOST_DEVICE constexpr Half(unsigned short bits, from_bits_t) : x(bits) {}
   C10_HOST_DEVICE Half(float value) {
-#ifdef __CUDA_ARCH__
+#if JITCU_LEAN_GPU
     asm("cvt.rn.f16.f32 %0, %1;" : "=h"(x) : "f"(value));
 #else
     x = jitcu::Half(value).bits_;
 #endif
   }
   C10_HOST_DEVICE operator float() const {
-#ifdef __CUDA_ARCH__
+#if JITCU_LEAN_GPU
     float value;
     asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(x));
     return value;
@@ -44,9 +50,9 @@ struct alignas(2) BFloat16 {
   BFloat16() = default;
   C10_HOST_DEVICE constexpr BFloat16(unsigned short bits, from_bits_t) : x(bits) {}
   C10_HOST_DEVICE BFloat16(float value) {
-#if __CUDA_ARCH__ >= 800
+#if JITCU_LEAN_GPU >= 800
     asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(x) : "f"(value));
-#elif defined(__CUDA_ARCH__)
+#elif JITCU_LEAN_GPU
     const uint32_t bits = __float_as_uint(value);
     x = value != value ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 #else
@@ -54,7 +60,7 @@ struct alignas(2) BFloat16 {
 #endif
   }
   C10_HOST_DEVICE operator float() const {
-#ifdef __CUDA_ARCH__
+#if JITCU_LEAN_GPU
     return __uint_as_float(uint32_t(x) << 16);
 #else
     return jitcu_detail::float_of_(uint32_t(x) << 16);

@@ -4,15 +4,16 @@
 
 namespace c10 {
 
-// Only a key's name goes to torch.
+// Only a key's name goes to torch. A kernel whose key starts with ! replaces any other for that key.
 struct DispatchKey {
   const char* name;
   static const DispatchKey CPU, CUDA, Meta, Autograd, AutogradCPU, AutogradCUDA, CompositeExplicitAutograd,
       CompositeImplicitAutograd;
 };
-inline const DispatchKey DispatchKey::CPU{"CPU"}, DispatchKey::CUDA{"CUDA"}, DispatchKey::Meta{"Meta"},
-    DispatchKey::Autograd{"Autograd"}, DispatchKey::AutogradCPU{"AutogradCPU"},
-    DispatchKey::AutogradCUDA{"AutogradCUDA"}, DispatchKey::CompositeExplicitAutograd{"CompositeExplicitAutograd"},
+inline const DispatchKey DispatchKey::CPU{"CPU"}, DispatchKey::CUDA{jitcu_lean::is_emulated ? "!CPU" : "CUDA"},
+    DispatchKey::Meta{"Meta"}, DispatchKey::Autograd{"Autograd"}, DispatchKey::AutogradCPU{"AutogradCPU"},
+    DispatchKey::AutogradCUDA{jitcu_lean::is_emulated ? "!AutogradCPU" : "AutogradCUDA"},
+    DispatchKey::CompositeExplicitAutograd{"CompositeExplicitAutograd"},
     DispatchKey::CompositeImplicitAutograd{"CompositeImplicitAutograd"};
 
 }  // namespace c10

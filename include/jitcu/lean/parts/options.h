@@ -46,7 +46,9 @@ struct Device {
 namespace jitcu_lean {
 
 inline Value::Value(const c10::Device& device)
-    : Value(JITCU_IS_DEVICE, static_cast<int>(device.type()) + 256 * (device.index() + 1)) {}
+    : Value(JITCU_IS_DEVICE, static_cast<int>(device.type()) + 256 * (device.index() + 1)) {
+  if (is_emulated && device.is_cuda()) int_ = static_cast<int>(c10::kCPU);
+}
 
 template <> struct Caster<c10::Device> {
   static constexpr jitcu_pattern pattern{JITCU_IS_DEVICE, 0, nullptr};
@@ -167,7 +169,12 @@ inline TensorOptions requires_grad(bool wanted = true) { return TensorOptions().
 
 }  // namespace c10
 
-inline jitcu_lean::Value::Value(const c10::TensorOptions& options) : Value(JITCU_IS_INT, options.bytes_) {}
+inline jitcu_lean::Value::Value(const c10::TensorOptions& options) : Value(JITCU_IS_INT, options.bytes_) {
+  if constexpr (is_emulated) {
+    const c10::TensorOptions placed = options.device().is_cuda() ? options.device(c10::kCPU) : options;
+    int_ = placed.with(placed.PINNED, -1).bytes_;
+  }
+}
 
 template <> struct jitcu_lean::Printer<c10::TensorOptions> {
   static void print(Text& text, const c10::TensorOptions& options) {

@@ -19,7 +19,9 @@ inline void check_cuda(int status) {
 
 namespace c10::cuda {
 
-inline DeviceIndex current_device() { return jitcu_lean::call<DeviceIndex>("torch._C._cuda_getDevice", {}); }
+inline DeviceIndex current_device() {
+  return jitcu_lean::is_emulated ? 0 : jitcu_lean::call<DeviceIndex>("torch._C._cuda_getDevice", {});
+}
 inline DeviceIndex device_count() noexcept { return torch::cuda::device_count(); }
 inline void device_synchronize() { C10_CUDA_CHECK(cudaDeviceSynchronize()); }
 
@@ -69,6 +71,7 @@ class CUDAStream {
 };
 
 inline CUDAStream getCurrentCUDAStream(DeviceIndex index = -1) {
+  if (jitcu_lean::is_emulated) return {nullptr, 0};
   // A part of torch's stable C interface, which needs no GIL.
   static const auto get = reinterpret_cast<int (*)(int32_t, cudaStream_t*)>(
       jitcu_lean::call<uint64_t>("find_function", {"libtorch_cuda.so", "aoti_torch_get_current_cuda_stream"}));
@@ -86,6 +89,7 @@ inline CUDAStream getDefaultCUDAStream(DeviceIndex index = -1) {
 }
 
 inline CUDAStream getStreamFromPool(bool isHighPriority = false, DeviceIndex index = -1) {
+  if (jitcu_lean::is_emulated) return {nullptr, 0};
   if (index == -1) index = current_device();
   const uint64_t handle = jitcu_lean::call<uint64_t>("stream_from_pool", {"cuda", int(index), isHighPriority ? -1 : 0});
   return {reinterpret_cast<cudaStream_t>(handle), index};
@@ -94,6 +98,7 @@ inline CUDAStream getStreamFromPool(bool isHighPriority = false, DeviceIndex ind
 inline CUDAStream getStreamFromExternal(cudaStream_t stream, DeviceIndex index) { return {stream, index}; }
 
 inline void setCurrentCUDAStream(CUDAStream stream) {
+  if (jitcu_lean::is_emulated) return;  // all work has ended by the time its call returns
   const CUDAGuard guard(stream.device_index());
   jitcu_lean::call<void>("set_stream",
                          {"cuda", int(stream.device_index()), reinterpret_cast<uint64_t>(stream.stream())});
@@ -106,6 +111,7 @@ class CUDAStreamGuard {
     setCurrentCUDAStream(stream);
   }
   ~CUDAStreamGuard() {  // device_ still holds the stream's device
+    if (jitcu_lean::is_emulated) return;
     jitcu_lean::undo("~set_stream",
                      {"cuda", int(previous_.device_index()), reinterpret_cast<uint64_t>(previous_.stream())});
   }

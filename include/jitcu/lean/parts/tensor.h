@@ -103,11 +103,12 @@ class __attribute__((abi_tag("lean"))) Tensor {
   Device device() const {
     if (!defined()) jitcu_lean::fail("tensor does not have a device");
     const jitcu_object& known = facts();
+    if (jitcu_lean::is_emulated && known.device_type_ == static_cast<int>(kCPU)) return {kCUDA, 0};
     return {static_cast<DeviceType>(known.device_type_), static_cast<DeviceIndex>(known.device_index_)};
   }
   DeviceIndex get_device() const { return device().index(); }
-  bool is_cpu() const { return facts().device_type_ == static_cast<int>(kCPU); }
-  bool is_cuda() const { return facts().device_type_ == static_cast<int>(kCUDA); }
+  bool is_cpu() const { return !jitcu_lean::is_emulated && facts().device_type_ == static_cast<int>(kCPU); }
+  bool is_cuda() const { return facts().device_type_ == static_cast<int>(jitcu_lean::is_emulated ? kCPU : kCUDA); }
   bool is_meta() const { return facts().device_type_ == static_cast<int>(kMeta); }
   Layout layout() const {
     return facts().flags_ & JITCU_HAS_STRIDES ? kStrided : ask<Layout>("torch.Tensor.layout.__get__");
@@ -133,6 +134,8 @@ class __attribute__((abi_tag("lean"))) Tensor {
 
   void* data_ptr() const {
     const jitcu_object& known = facts();
+    if constexpr (jitcu_lean::is_emulated)
+      if (known.flags_ & JITCU_HAS_DATA) jitcu_lean::note_data(known, element_size());
     if (known.flags_ & JITCU_HAS_DATA) return known.data_;
     if (!defined()) jitcu_lean::fail("Cannot access data pointer of Tensor that doesn't have storage");
     return reinterpret_cast<void*>(ask<uint64_t>("torch.Tensor.data_ptr"));
@@ -177,7 +180,7 @@ class __attribute__((abi_tag("lean"))) Tensor {
   bool is_inference() const { return ask<bool>("torch.Tensor.is_inference"); }
   const Tensor grad() const { return ask<Tensor>("&torch.Tensor.grad.__get__"); }
 
-  Tensor cpu() const { return converted(options().device(kCPU), false, false); }
+  Tensor cpu() const { return converted(options().device(kCPU), false, jitcu_lean::is_emulated); }
   Tensor cuda() const { return converted(options().device(kCUDA), false, false); }
   Tensor toType(ScalarType type) const { return converted(options().dtype(type), false, false); }
   Tensor to(TypeMeta meta, bool non_blocking = false, bool copy = false) const {

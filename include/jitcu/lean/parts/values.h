@@ -2,6 +2,7 @@
 #pragma once
 #include <jitcu/lean/parts/arrays.h>
 #include <jitcu/lean/parts/dtypes.h>
+#include <jitcu/lean/parts/emulation.h>
 
 namespace at {
 // With the tag, a library that was built on torch's own Tensor cannot be linked to this one by mistake.

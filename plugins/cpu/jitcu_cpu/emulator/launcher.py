@@ -1,15 +1,17 @@
 """Opens a library of emulated CUDA kernels, and turns its failed launches into exceptions."""
 
+import contextlib
 import functools
 import itertools
 import os
 import re
+import signal
 import subprocess
 from collections.abc import Sequence, Set
 from pathlib import Path
 from types import MappingProxyType
 
-from jitcu_core import ElementType, KernelError, Launcher, LaunchShape, NativeKernel, find_programs
+from jitcu_core import ElementType, KernelError, Launcher, NativeKernel, find_programs
 
 # The vector types of vectors.h, such as uint4, by their names without the length.
 _VECTORS = {"char": "int8", "short": "int16", "int": "int32", "long": "int64", "longlong": "int64"}
@@ -57,7 +59,7 @@ class CpuLauncher(Launcher):
         ]
 
 
-def _raise_failure(image: bytes, status: int, device: int, shape: LaunchShape) -> None:
+def _raise_failure(image: bytes, *status_device_and_shape: object) -> None:
     from jitcu_cpu import _runtime
 
     is_refusal, text, file, line, calls = _runtime.failure()
@@ -69,6 +71,25 @@ def _raise_failure(image: bytes, status: int, device: int, shape: LaunchShape) -
     if is_refusal:
         raise ValueError(message)
     raise KernelError(message)
+
+
+# The runtime calls these two.
+
+
+def explain_launch(library: bytes) -> bytes:
+    """The message for a launch from host code that has just failed."""
+    image = b""
+    with contextlib.suppress(OSError):  # the cache may have dropped it
+        image = Path(os.fsdecode(library)).read_bytes()
+    try:
+        _raise_failure(image)
+    except (KernelError, ValueError) as error:
+        return str(error).encode(errors="replace")
+    return b""
+
+
+def does_ctrl_c_raise() -> bytes:
+    return b"yes" if signal.getsignal(signal.SIGINT) is signal.default_int_handler else b""
 
 
 def _quote_line(path: str, line: int) -> str:

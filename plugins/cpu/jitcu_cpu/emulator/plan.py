@@ -1,123 +1,186 @@
-"""The build for `load_kernels`: preprocess the CUDA source, rewrite it as C++, and compile that."""
+"""The emulator's build: preprocess the CUDA sources, rewrite them as C++, and compile that."""
 
 import dataclasses
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from pathlib import Path
-from types import MappingProxyType
 
 from jitcu_core import Job, Plan, Step, driver_link_step
+from jitcu_cpu.emulator import flags
 from jitcu_cpu.emulator.instrumentation import Instrumentation
+from jitcu_cpu.emulator.rewrite import Mode, rewrite
+from jitcu_cpu.emulator.rewrite.passes import merge
+from jitcu_cpu.emulator.rewrite.source import sections_of, unescaped
 
-_INCLUDE_DIR = Path(__file__).with_name("cuda_include")
-_HOOKS = _INCLUDE_DIR / "emulator/hooks.cpp"
-EMULATOR_OPTIONS = MappingProxyType(
-    {"shuffle_seed": -1, "strict_barriers": True, "emulated_arch": 90, "check_races": False}
-)
-
-# These make C++ behave as on a GPU, or at least alike on every CPU. -ffast-math is never passed,
-# since a GPU's fast math keeps inf and NaN.
-_SEMANTICS = "-fno-strict-aliasing -fsigned-char -ffp-contract=off -fno-math-errno"
-# The warnings are about code that CUDA allows, or that only looks odd once it is preprocessed. gcc's
-# SLP vectoriser would pack the stores to threadIdx, and then assume that any pointer can reach it.
-_UNIT_FLAGS = {
-    "gcc": "-Wno-narrowing -Wno-psabi -fno-tree-slp-vectorize -fno-trapping-math "
-    "-fstack-clash-protection",
-    "clang": "-Wno-c++11-narrowing -Wno-parentheses-equality -Wno-constant-logical-operand "
-    "-Wno-unused-value -Wno-tautological-compare -Wno-undefined-inline",
+_HOOKS = flags.INCLUDE_DIR / "emulator/hooks.cpp"
+# Only C's names stay visible, so that the linker can drop each C++ function that nothing reaches.
+_EXPORTS = "{ local: _Z*; };"
+_SECTIONS = ("-ffunction-sections", "-fdata-sections")
+# A source of kernels gets what nvcc includes unasked only if it seems to need that, which saves time.
+# A word that these miss is the compiler's error, and never a wrong result.
+_NEEDS_PRELUDE = {
+    "host_prelude.h": r"<<\s*<|\b(?:cuda(?!Grid|Trigger)[A-Z]\w+|main|CLOCKS_PER_SEC|str(?:n?cmp|len|cpy))\b",
+    "std_prelude.h": r"\bstd\s*::|\b(?:ptrdiff_t|U?(?:INT|LONG|LLONG|SHRT|CHAR)_M(?:IN|AX)|CHAR_BIT)\b",
 }
 
-# What the emulator lacks, by the pattern of the compiler's error about it.
-_UNSUPPORTED = {
-    r"inline PTX|inline_ptx_": "Inline PTX",
-    r"nvcuda|wmma|mma\.h": "Tensor cores",
-    r"CUtensorMap|__pipeline_|memcpy_async|cuda/(pipeline|barrier|ptx)|cuda_pipeline|__cvta_": (
-        "TMA and asynchronous copies"
-    ),
-    r"this_cluster|cluster_group|__cluster": "Thread block clusters",
-    r"['\"](tex\dD|surf\dD|cuda(Texture|Surface)Object_t)": "Textures and surfaces",
-}
-_MISSING_CUDA_NAME = (
-    r"[ '](cuda|cub/|thrust/|cooperative_groups/|curand|cuComplex|crt/)\S*(: No such|' file not)"
-    r"|'(__\w+|cuda[A-Z]\w+)' (was not|has not|does not)|(identifier|name) '(__\w+|cuda[A-Z]\w+)'"
-    r"|(member of|type in namespace|in namespace) '(cg|cooperative_groups)'"
-)
+Staging = Generator[Sequence[Step], Sequence[str], str]
 
 
-def plan_emulated(job: Job, flags: Sequence[str], preprocessor_flags: Sequence[str]) -> Plan:
-    """Plans the build. The flags are those that the toolchain gives any C++ unit."""
-    from jitcu_cpu.emulator.rewrite import rewrite  # late, as its patterns are slow to compile
+class EmulatedBuild:
+    """`code_flags` and `preprocessor_flags` are those that the toolchain gives any C++ unit."""
 
-    unit = job.units[0]
-    family = "clang" if "clang" in job.probe.version else "gcc"
-    expanded, rewritten = unit.with_suffix(".i"), unit.with_suffix(".ii")
-    # Only the rewrite shows which flags the two compiles need, so it writes them to these files.
-    unit_flags, hooks_flags = unit.with_suffix(".flags"), unit.with_suffix(".hooks.flags")
-    unit_object, hooks_object = unit.with_suffix(".o"), unit.with_suffix(".hooks.o")
-    unit_depfile, hooks_depfile = unit.with_suffix(".d"), unit.with_suffix(".hooks.d")
-    unit.with_suffix(".emulated").touch()  # for is_emulated
+    def __init__(
+        self,
+        job: Job,
+        code_flags: Sequence[str],
+        preprocessor_flags: Sequence[str],
+        has_host_code: bool,
+    ) -> None:
+        self.job = job
+        self.units = [unit for unit in job.units if unit.suffix == ".cu" or not has_host_code]
+        self.mode = Mode(has_host_code, len(self.units) <= 1)
+        self.family = "clang" if "clang" in job.probe.version else "gcc"
+        self.checks = Instrumentation(self.family, job.options.debug, job.settings["check_races"])
+        # Only the rewrite shows which flags the compiles need, so it writes them to these files.
+        self.unit_flags, self.hooks_flags = job.folder / "unit-flags", job.folder / "hooks-flags"
+        self.hooks_object = job.folder / "emulator hooks.o"  # a unit's name has no space
 
-    cxx = [*job.compiler.command, *flags, *_SEMANTICS.split(), "-fvisibility=hidden"]
-    checks = Instrumentation(family, job.options.debug, job.settings["check_races"])
-    headers = ["-isystem", str(_INCLUDE_DIR), *preprocessor_flags, *checks.defines()]
-    wrapped = ["__assert_fail", *checks.wrapped_functions()]
+        self.headers = ["-isystem", str(flags.INCLUDE_DIR), *flags.option_defines(job)]
+        self.headers += self.checks.defines()
+        self.cxx = [*job.compiler.command, *code_flags, f"-O{job.options.opt_level}"]
+        self.cxx += flags.SEMANTICS.split()
+        self.cxx += _SECTIONS
+        self.plain_unit_flags = [*self.headers, *_SECTIONS]
+        if has_host_code:
+            self.cxx += ["-fvisibility-inlines-hidden", "-fno-semantic-interposition"]
+        else:
+            self.cxx.append("-fvisibility=hidden")
+        self.preprocessor_flags = list(preprocessor_flags)
+        self.users_flags = list(flags.from_nvcc_flags(job.settings["extra_cuda_cflags"]))
+        if has_host_code and not job.torch_extension:
+            self.users_flags[:0] = flags.without_fast_math(job.cflags)
 
-    preprocess = [*cxx, "-E", *headers, *_option_defines(job), "-U_FORTIFY_SOURCE"]
-    preprocess += ["-include", "emulator/prelude.h", "-MD", "-MF", str(unit_depfile)]
-    preprocess += [str(unit), "-o", str(expanded)]
+    def plan(self, other_steps: Sequence[Step] = ()) -> Plan:
+        """`other_steps` compile the units that are not CUDA."""
+        stages = [[self._preprocess(unit) for unit in self.units]]
+        if self.mode.has_host_code:
+            stages.append([self._preprocess_for_host(unit) for unit in self.units])
+        stages.append([Step(("rewrite-cuda", *map(str, self.units)), action=self._rewrite)])
+        stages.append([*map(self._compile, self.units), *other_steps, self._compile_hooks()])
+        return Plan([*filter(None, stages), [self._link()]])
 
-    def rewrite_as_cxx() -> str:
-        text, lockstep = rewrite(os.fsdecode(expanded.read_bytes()))
-        rewritten.write_bytes(os.fsencode(text))
-        unit_flags.write_text(" ".join(checks.unit_flags(lockstep)))
-        hooks_flags.write_text(" ".join(checks.hooks_flags(lockstep)))
+    def _preprocessor(self, unit: Path, suffix: str, prelude: str = "") -> Step:
+        command = [*self.cxx, "-E", "-x", "c++", *self.headers, *self.preprocessor_flags]
+        command += ["-U_FORTIFY_SOURCE", "-include", "emulator/prelude.h"]
+        command += ["-include", f"emulator/{prelude}"] if prelude else []
+        command += ["-DJITCU_HOST_CODE_"] if self.mode.has_host_code else []
+        command += [] if self.mode.is_only_unit else ["-DJITCU_SEVERAL_UNITS_"]
+        command += ["-DJITCU_HOST_PASS_"] if suffix == ".host" else []
+        depfile = unit.with_suffix(f"{suffix}.d")
+        command += [*self.users_flags, "-MD", "-MF", str(depfile), str(unit)]
+        return Step((*command, "-o", str(unit.with_suffix(f"{suffix}.i"))), depfile)
+
+    def _preprocess(self, unit: Path) -> Step:
+        if self.mode.has_host_code:
+            return self._preprocessor(unit, "", "host_prelude.h")
+
+        def with_prelude_if_needed(step: Step) -> Staging:
+            (log,) = yield [dataclasses.replace(step, staging=None)]
+            code = _users_code(_read(unit.with_suffix(".i")))
+            for prelude, words in _NEEDS_PRELUDE.items():
+                if re.search(words, code):
+                    (log,) = yield [self._preprocessor(unit, "", prelude)]
+                    break
+            return log
+
+        return dataclasses.replace(self._preprocessor(unit, ""), staging=with_prelude_if_needed)
+
+    def _preprocess_for_host(self, unit: Path) -> Step:
+        def if_it_may_differ(step: Step) -> Staging:
+            if not _tests_arch(_read(unit.with_suffix(".i")), step.command):
+                unit.with_suffix(".host.d").touch()
+                return ""
+            (log,) = yield [dataclasses.replace(step, staging=None)]
+            return log
+
+        step = self._preprocessor(unit, ".host", "host_prelude.h")
+        return dataclasses.replace(step, staging=if_it_may_differ)
+
+    def _rewrite(self) -> str:
+        results = []
+        for unit in self.units:
+            text, for_host = _read(unit.with_suffix(".i")), unit.with_suffix(".host.i")
+            text = merge(text, _read(for_host)) if for_host.exists() else text
+            results.append(rewrite(text, self.mode))
+        lockstep = any(result.lockstep for result in results)
+        for unit, result in zip(self.units, results, strict=True):
+            unit.with_suffix(".ii").write_bytes(os.fsencode(result.with_facts(lockstep)))
+        self.unit_flags.write_text(" ".join(self.checks.unit_flags(lockstep)))
+        self.hooks_flags.write_text(" ".join(self.checks.hooks_flags(lockstep)))
         return ""
 
-    compile_unit = [*cxx, "-c", *_UNIT_FLAGS[family].split(), f"@{unit_flags}"]
-    compile_unit += [str(rewritten), "-o", str(unit_object)]
-    compile_hooks = [*cxx, "-c", *headers, "-fno-omit-frame-pointer", "-w", f"@{hooks_flags}"]
-    compile_hooks += ["-MD", "-MF", str(hooks_depfile), str(_HOOKS), "-o", str(hooks_object)]
-    # A kernel is not linked on a GPU either, so the flags of external libraries are left out.
-    link = driver_link_step(
-        job.compiler.command,
-        dataclasses.replace(job, cflags=(), ldflags=()),
-        [unit_object, hooks_object],
-        ["-Wl,-z,defs", *(f"-Wl,--wrap={name}" for name in wrapped)],
-        quick=True,
-    )
-    rewriting = Step(("rewrite-cuda", str(expanded)), action=rewrite_as_cxx)
-    compiles = [Step(tuple(compile_unit)), Step(tuple(compile_hooks), hooks_depfile)]
-    return Plan([[Step(tuple(preprocess), unit_depfile)], [rewriting], compiles, [link]])
+    def _compile(self, unit: Path) -> Step:
+        command = [*self.cxx, "-c", *flags.UNIT_FLAGS[self.family].split()]
+        if self.family == "clang":
+            command.append("-Wno-unused-command-line-argument")
+        elif not self.mode.has_host_code:
+            command.append("-fwhole-program")  # so that no time goes to host functions
+        command += [*self.users_flags, f"@{self.unit_flags}", str(unit.with_suffix(".ii"))]
+        return Step((*command, "-o", str(unit.with_suffix(".o"))))
+
+    def _compile_hooks(self) -> Step:
+        depfile = self.hooks_object.with_suffix(".d")
+        command = [*self.cxx, "-c", *self.headers, *self.preprocessor_flags, "-fvisibility=hidden"]
+        command += [
+            "-fno-omit-frame-pointer",
+            "-w",
+            f"@{self.hooks_flags}",
+            "-MD",
+            "-MF",
+            str(depfile),
+        ]
+        return Step((*command, str(_HOOKS), "-o", str(self.hooks_object)), depfile)
+
+    def _link(self) -> Step:
+        job = self.job
+        wrapped = ["__assert_fail", *self.checks.wrapped_functions()]
+        own = [
+            "-Wl,-z,defs",
+            "-Wl,--gc-sections",
+            *(f"-Wl,--wrap={name}" for name in wrapped),
+            "-ldl",
+        ]
+        if self.mode.has_host_code:
+            (job.folder / "exports").write_text(_EXPORTS)
+            own += ["-Xlinker", f"--version-script={job.folder}/exports"]
+            cflags = flags.without_cuda_libraries([*job.cflags, *self.users_flags])
+            job = dataclasses.replace(
+                job, cflags=cflags, ldflags=flags.without_cuda_libraries(job.ldflags)
+            )
+        else:  # a kernel is not linked on a GPU either
+            job = dataclasses.replace(job, cflags=(), ldflags=())
+        # The linker keeps the first copy of an inline function, which must be one that kernels can call.
+        units = [*self.units, *(unit for unit in job.units if unit not in self.units)]
+        objects = [*(unit.with_suffix(".o") for unit in units), self.hooks_object]
+        return driver_link_step(job.compiler.command, job, objects, own, quick=True)
 
 
-def _option_defines(job: Job) -> list[str]:
-    seed, arch = job.settings["shuffle_seed"], job.settings["emulated_arch"]
-    if not -1 <= seed < 1 << 63:
-        raise ValueError(f"shuffle_seed must be from 0 to 2**63 - 1, or -1 for none; not {seed}.")
-    if not 70 <= arch < 1000:
-        raise ValueError(
-            f"emulated_arch must be a GPU's version from 70 on, such as 80; not {arch}."
-        )
-    values = {"ARCH": 10 * arch, "SEED": seed, "STRICT": int(job.settings["strict_barriers"])}
-    return [f"-DJITCU_EMULATED_{name}_={value}" for name, value in values.items()]
+def _read(path: Path) -> str:
+    return os.fsdecode(path.read_bytes())
 
 
-def is_emulated(job: Job) -> bool:
-    """Whether `plan_emulated` planned this job."""
-    return job.units[0].with_suffix(".emulated").exists()
+def _users_code(text: str) -> str:
+    sections, libraries = sections_of(text)
+    own = (each for each in sections if each.file not in libraries or "/jitcu/lean/" in each.file)
+    return "".join(text[each.start : each.end] for each in own)
 
 
-def advise_emulated(log: str) -> str:
-    """Suggests a fix if the build failed on a part of CUDA that the emulator lacks."""
-    errors = "\n".join(re.findall(r"^.*(?:error|undefined reference).*", log, re.M))
-    fix = "Put it under #ifndef JITCU_EMULATED, with plain CUDA in the #else."
-    for pattern, feature in _UNSUPPORTED.items():
-        if re.search(pattern, errors):
-            return f"{feature} cannot run on the CPU. {fix}"
-    if re.search(_MISSING_CUDA_NAME, errors):
-        return (
-            "If that is a part of CUDA, the CPU backend lacks it; docs/cpu-kernels.md lists what "
-            f"it has. {fix}"
-        )
-    return ""
+def _tests_arch(text: str, command: Sequence[str]) -> bool:
+    """Whether a flag, or a file that is not the emulator's or the C++ library's, names __CUDA_ARCH__."""
+    names = {unescaped(section.file) for section in sections_of(text)[0]}
+    paths = [
+        n for n in names if not re.search(r"/cuda_include/|/c\+\+/|/bits/|/jitcu/(lean|detail)/", n)
+    ]
+    texts = (_read(Path(path)) for path in paths if os.path.isfile(path))
+    return any("__CUDA_ARCH_" in each for each in (*command, *texts))

@@ -1,4 +1,5 @@
-// CUDA's runtime API with its C++ overloads. What kernels use of this header is built in.
+// CUDA's runtime API with its C++ overloads. What kernels use of this header is built in, and a source
+// with host code gets the launch calls from emulator/host_prelude.h.
 #pragma once
 #define __CUDA_RUNTIME_H__
 
@@ -7,7 +8,4 @@
 
 extern "C++" {
 #include <emulator/api/typed.h>
-#if defined(__CUDACC__) && __has_include(<emulator/launch.h>)
-#include <emulator/launch.h>
-#endif
 }

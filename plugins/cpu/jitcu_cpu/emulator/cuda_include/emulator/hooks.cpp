@@ -3,7 +3,7 @@
 #include <emulator/contract.h>
 
 namespace jitcu_detail {
-extern const Runtime_* runtime_;  // null while the library's constructors run
+extern const Runtime_* runtime_;
 }
 using namespace jitcu_detail;
 
@@ -106,3 +106,5 @@ void operator delete[](void* start) noexcept { __wrap_free(start); }
 void operator delete(void* start, Size_) noexcept { __wrap_free(start); }
 void operator delete[](void* start, Size_) noexcept { __wrap_free(start); }
 #endif
+
+#include <emulator/library.cpp>

@@ -26,6 +26,10 @@ struct HostLaunch_ {
   const void* closure_;
   Size_ closure_size_;
   jitcu_launch shape_;
+  bool is_program_;  // a failure is printed at once, since no call from Python will raise it
+  bool is_tail_;  // from a kernel: it runs after the others that the kernel launched
+  int : 16;
+  int : 32;
 };
 
 // Exported as jitcu_emulator_host. Error codes are those of cudaError_t.
@@ -34,13 +38,16 @@ struct Host_ {
   int : 32;
   const Runtime_* runtime_;
 
+  bool (*on_device_)();  // whether the caller is a kernel's thread
   int (*launch_)(const HostLaunch_*);  // returns when the kernel has ended, and has noted any error
 
   int (*note_error_)(int code_);  // makes it the thread's last error, unless it is 0, and returns it
   int (*last_error_)(bool clear_);  // or else the fault
   int (*fault_)(bool clear_);  // of a kernel. As on a GPU, it lasts, and no kernel runs meanwhile.
-  // Ends a call from Python: clears both, and returns null or a message that lasts until the next call.
-  const char* (*take_failure_)();
+  // These surround a call from Python. The second clears the last error and the fault, and returns
+  // null or a message that lasts until the thread's next call.
+  void (*begin_call_)();
+  const char* (*end_call_)();
 
   // Aligned to 256 bytes, and null if there is no memory. Memory_::registered_ only notes `given_`.
   void* (*allocate_)(Size_, Memory_, void* given_);

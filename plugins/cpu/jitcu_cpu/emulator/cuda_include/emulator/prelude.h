@@ -1,8 +1,8 @@
-// Comes before the sources of load_kernels on the CPU: what a CUDA compiler has built in.
-// rewrite.py deals with what no macro can: __global__, __shared__, __launch_bounds__, asm and more.
+// Comes before each CUDA source on the CPU: what a CUDA compiler has built in.
+// The rewriter deals with what no macro can: __global__, __shared__, __launch_bounds__, asm and more.
 #pragma once
 
-// Sources test this to learn that they run on the CPU. Inline PTX, __CUDACC_RTC__ and CUDA's headers are absent.
+// Sources test this to learn that they run on the CPU. __NVCC__ and __CUDACC_RTC__ are absent.
 #define JITCU_EMULATED 1
 
 // libstdc++'s special functions, which device code lacks, would take a third of a small build.
@@ -15,18 +15,23 @@
 #include <stdlib.h>
 
 #define __CUDACC__ 1
+#ifndef JITCU_HOST_PASS_
 #define __CUDA_ARCH__ JITCU_EMULATED_ARCH_
+#endif
+#define __CUDA_ARCH_LIST__ JITCU_EMULATED_ARCH_
+#define __CUDACC_EXTENDED_LAMBDA__ 1
+#define __CUDACC_RELAXED_CONSTEXPR__ 1
 #define __CUDACC_VER_MAJOR__ 13
 #define __CUDACC_VER_MINOR__ 0
 #define CUDA_VERSION 13000
 #define CUDART_VERSION 13000
 
-// These three stay in the text for rewrite.py, and are macros so that #ifdef finds them.
+// These five stay in the text for the rewriter, and are macros so that #ifdef finds them.
 #define __global__ __global__
 #define __shared__ __shared__
 #define __launch_bounds__ __launch_bounds__
-#define __host__
-#define __device__
+#define __host__ __host__
+#define __device__ __device__
 #define __constant__
 #define __managed__
 #define __grid_constant__
@@ -49,9 +54,23 @@ JITCU_LAZY_ void* memset(void* to_, int byte_, size_t size_) { return __builtin_
 
 #include <emulator/vectors.h>
 
-// These are static and their addresses never escape, so the compiler can keep them in registers.
-static thread_local uint3 threadIdx, blockIdx;
-static thread_local dim3 blockDim, gridDim;
+// The compiler can keep a static variable in a register, since its address never escapes. Several
+// units must share theirs, because the linker keeps only one copy of an inline function.
+#ifdef JITCU_SEVERAL_UNITS_
+#define JITCU_LOCAL_ __attribute__((visibility("hidden"))) inline
+#else
+#define JITCU_LOCAL_ static
+#endif
+
+// Under gcc's -fwhole-program, only what has this attribute is left for the linker.
+#ifdef __clang__
+#define JITCU_KEPT_ __used__
+#else
+#define JITCU_KEPT_ __externally_visible__
+#endif
+
+JITCU_LOCAL_ thread_local uint3 threadIdx, blockIdx;
+JITCU_LOCAL_ thread_local dim3 blockDim, gridDim;
 constexpr int warpSize = 32;
 
 // A last parameter that defaults to the caller's file and line, for error messages.
@@ -59,10 +78,10 @@ constexpr int warpSize = 32;
 
 namespace jitcu_detail {
 
-extern const Runtime_* runtime_;
-static thread_local bool in_loop_;  // the loop of run_blocks_ in entry.h ends when this is cleared
-static thread_local unsigned polls_;
-static thread_local Size_ shared_used_;
+extern __attribute__((visibility("hidden"))) const Runtime_* runtime_;
+JITCU_LOCAL_ thread_local bool in_loop_;  // the loop of run_blocks_ in module.h ends when this is cleared
+JITCU_LOCAL_ thread_local unsigned polls_;
+JITCU_LOCAL_ thread_local Size_ shared_used_;
 
 constexpr Site_ here_(const char* file_ = __builtin_FILE(), int line_ = __builtin_LINE()) { return {file_, line_}; }
 

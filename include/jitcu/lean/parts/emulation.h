@@ -1,0 +1,36 @@
+// What differs when CUDA sources run on the CPU: to them, the CPU's tensors are on cuda:0.
+#pragma once
+#include <jitcu/detail/host.h>
+
+#ifdef JITCU_EMULATED
+#include <emulator/host_contract.h>
+
+// The emulator links with -z defs, so that what it lacks fails the build. This comes with the process.
+extern "C" __attribute__((weak)) const jitcu_host jitcu_host_2;
+#endif
+
+namespace jitcu_lean {
+
+#ifdef JITCU_EMULATED
+constexpr bool is_emulated = true;
+inline void begin_launches() { jitcu_detail::host_->begin_call_(); }
+// Returns the message of a kernel that failed, or null.
+inline const char* end_launches() { return jitcu_detail::host_->end_call_(); }
+inline bool has_kernel_failed() { return jitcu_detail::host_->fault_(false); }
+#else
+constexpr bool is_emulated = false;
+inline void begin_launches() {}
+inline const char* end_launches() { return nullptr; }
+inline bool has_kernel_failed() { return false; }
+#endif
+
+// Tells the emulator's checks where a tensor lies.
+inline void note_data([[maybe_unused]] const jitcu_object& tensor, [[maybe_unused]] size_t item_bytes) {
+#if defined(JITCU_EMULATED_DEBUG_) || defined(JITCU_EMULATED_RACES_)
+  int64_t count = tensor.numel_ ? 1 : 0;
+  for (int dim = 0; count && dim < tensor.ndim_; ++dim) count += (tensor.shape_[dim] - 1) * tensor.strides_[dim];
+  jitcu_detail::host_->note_array_(tensor.data_, count * item_bytes);
+#endif
+}
+
+}  // namespace jitcu_lean

@@ -1,0 +1,8 @@
+// What nvcc includes unasked. It follows prelude.h in a source that has host code.
+#pragma once
+
+#include <ctype.h>
+#include <cuda_runtime.h>
+#include <emulator/launch.h>
+#include <string.h>
+#include <time.h>

@@ -1,0 +1,178 @@
+"""Makes one text of a source's two readings: with __CUDA_ARCH__ for the device, and without it.
+
+The device's reading is the base. A host function gets its body from the host's, and a function for
+both sides gets both bodies, of which it picks one when it runs.
+"""
+
+import difflib
+from collections.abc import Sequence
+
+from jitcu_cpu.emulator.rewrite.outline import (
+    DEVICE_WORDS,
+    Declaration,
+    declarations,
+    device_lambdas,
+    outside_angles,
+)
+from jitcu_cpu.emulator.rewrite.source import DETAIL, NAME, Source
+
+_SPECIFIERS = DEVICE_WORDS | {"__host__", "inline", "static"}
+_WAY_OUT = "Put the #if inside a function, or test JITCU_EMULATED too."
+
+
+def merge(device_text: str, host_text: str) -> str:
+    return _Merger(Source(device_text), Source(host_text)).run()
+
+
+def _words(source: Source, first: int, last: int) -> tuple[str, ...]:
+    return tuple(source.words[first : last + 1])
+
+
+def _placed(source: Source, first: int, last: int) -> str:
+    """The text of these tokens, under a marker that gives their line."""
+    return _marker(source, first) + source.text[source.tokens[first].start : source.end_of(last)]
+
+
+def _marker(source: Source, at: int) -> str:
+    return f'\n# {source.line(at)} "{source.file(at)}"\n'
+
+
+def _declared_name(source: Source, item: Declaration) -> str:
+    name = ""
+    for at in outside_angles(source, item.first, item.last + 1):
+        if source.words[at] in ("=", "{", "[", "(", ";"):
+            break
+        name = source.words[at] if NAME.fullmatch(source.words[at]) else name
+    return "" if name == "static_assert" else name
+
+
+class _Merger:
+    def __init__(self, device: Source, host: Source) -> None:
+        self.device, self.host = device, host
+        self.on_host = list(declarations(host))
+        self.edits: list[tuple[int, int, str]] = []  # by offsets into the device's text
+        self.differing: dict[str, str] = {}  # by name: the one whose declaration has the #if
+
+    def run(self) -> str:
+        device, host = self.device, self.host
+        if device.words == host.words:
+            return device.text
+        on_device = list(declarations(device))
+        matcher = difflib.SequenceMatcher(
+            None,
+            [_words(device, item.first, item.last) for item in on_device],
+            [_words(host, item.first, item.last) for item in self.on_host],
+            autojunk=False,
+        )
+        for kind, start, end, host_start, host_end in matcher.get_opcodes():
+            if kind != "equal":
+                before = on_device[start - 1].last if start else None
+                self._merge_run(before, on_device[start:end], self.on_host[host_start:host_end])
+        self._check_differing_names()
+        pieces, done = [], 0
+        for start, end, text in sorted(self.edits, key=lambda edit: edit[:2]):
+            pieces += [device.text[done:start], text]
+            done = end
+        return "".join([*pieces, device.text[done:]])
+
+    def _merge_run(
+        self, before: int | None, ours: Sequence[Declaration], theirs: Sequence[Declaration]
+    ) -> None:
+        """`before` is the last token that comes before the run in the device's reading."""
+        device, host = self.device, self.host
+        names = {_declared_name(device, item) for item in ours if item.body is None}
+        functions = [item for item in ours if item.body is not None]
+        for item in theirs:
+            twin = next((each for each in functions if self._are_twins(each, item)), None)
+            name = _declared_name(host, item)
+            if twin:
+                functions.remove(twin)
+                self._merge_function(twin, item)
+                before = twin.last
+            elif item.body is None and name and name in names:
+                self.differing[name] = name
+            elif self._is_only_for_host(item, ours):
+                self._insert(before, _placed(host, item.first, item.last))
+
+    def _are_twins(self, ours: Declaration, theirs: Declaration) -> bool:
+        device, host = self.device, self.host
+        if ours.parameters is None or theirs.parameters is None:
+            return False
+        heads = [
+            [word for word in item.head(source) if word not in _SPECIFIERS]
+            for item, source in ((ours, device), (theirs, host))
+        ]
+        places = [
+            (source.file(at), source.line(at), source.words[at - 1])
+            for at, source in ((ours.parameters, device), (theirs.parameters, host))
+        ]
+        return heads[0] == heads[1] or places[0] == places[1]
+
+    def _is_only_for_host(self, item: Declaration, ours: Sequence[Declaration]) -> bool:
+        words = _words(self.host, item.first, item.last)
+        if item.body is not None:
+            return item.runs_on_host(self.host)
+        # A scope's head or brace has a counterpart if the device's reading has anything here.
+        is_part = words[-1] != ";"
+        return DEVICE_WORDS.isdisjoint(words) and not (is_part and ours)
+
+    def _insert(self, before: int | None, text: str) -> None:
+        device = self.device
+        if not device.words:
+            self.edits.append((len(device.text), len(device.text), f"{text}\n"))
+            return
+        # Before the next token, since the text may need the headers that lie between the two.
+        at = 0 if before is None else before + 1
+        if at < len(device.words):
+            offset, marker = device.tokens[at].start, _marker(device, at)
+        else:
+            offset, marker = len(device.text), "\n"
+        self.edits.append((offset, offset, text + marker))
+
+    def _merge_function(self, ours: Declaration, theirs: Declaration) -> None:
+        device, host = self.device, self.host
+        assert ours.body is not None and theirs.body is not None
+        is_same = _words(device, ours.body, ours.last) == _words(host, theirs.body, theirs.last)
+        if is_same or not theirs.runs_on_host(host):
+            return
+        body = _placed(host, theirs.body, theirs.last)
+        if ours.runs_on_device(device):
+            own = _placed(device, ours.body, ours.last)
+            body = f"{{ if ({DETAIL}on_device_()) {own} else __host__ {body} }}"
+        elif lambdas := list(device_lambdas(device, ours)):
+            self._check_only_lambdas_differ(ours, theirs, lambdas)
+            return
+        start, end = device.tokens[ours.body].start, device.end_of(ours.last)
+        self.edits.append((start, end, body + _marker(device, ours.last)))
+
+    def _check_only_lambdas_differ(
+        self, ours: Declaration, theirs: Declaration, lambdas: list[tuple[int, int]]
+    ) -> None:
+        def without(source: Source, item: Declaration, ranges: list[tuple[int, int]]) -> list[str]:
+            # One that the host may call too would need both bodies.
+            own = [(a, b) for a, b in ranges if "__host__" not in source.words[a - 1 : a + 2]]
+            inside = {at for first, last in own for at in range(first, last + 1)}
+            return [source.words[at] for at in range(item.first, item.last) if at not in inside]
+
+        other = list(device_lambdas(self.host, theirs))
+        if without(self.device, ours, lambdas) != without(self.host, theirs, other):
+            raise self.device.error(
+                lambdas[0][0],
+                "on the CPU, a host function with a __device__ lambda may test __CUDA_ARCH__ only "
+                "inside that lambda. Move the test to a function of its own.",
+            )
+
+    def _check_differing_names(self) -> None:
+        """A constant or a type can have only the device's meaning, so host code must not use it."""
+        host = self.host
+        for item in self.on_host if self.differing else ():
+            start = item.first if item.body is None else item.body
+            uses = [at for at in range(start, item.last) if host.words[at] in self.differing]
+            if uses and item.body is None and (name := _declared_name(host, item)):
+                self.differing.setdefault(name, self.differing[host.words[uses[0]]])
+            elif uses and item.runs_on_host(host) and not item.runs_on_device(host):
+                raise host.error(
+                    uses[0],
+                    f"host code uses {self.differing[host.words[uses[0]]]}, whose declaration depends "
+                    f"on __CUDA_ARCH__, and on the CPU it has only the device's meaning. {_WAY_OUT}",
+                )
