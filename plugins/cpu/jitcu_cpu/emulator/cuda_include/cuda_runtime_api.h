@@ -12,9 +12,12 @@ extern "C++" {
 #include <emulator/api/copies.h>
 #include <emulator/api/device.h>
 #include <emulator/api/errors.h>
+#include <emulator/api/graphs.h>
+#include <emulator/api/interop.h>
 #include <emulator/api/kernels.h>
 #include <emulator/api/memory.h>
 #include <emulator/api/pools.h>
 #include <emulator/api/streams.h>
 #include <emulator/api/symbols.h>
+#include <emulator/api/textures.h>
 }

@@ -8,4 +8,5 @@
 #include <emulator/api/launch_types.h>
 #include <emulator/api/memory_types.h>
 #include <host_defines.h>
+#include <library_types.h>
 #include <limits.h>

@@ -1,0 +1,3 @@
+#include <cuda.h>
+#include <driver_types.h>
+#include <nvtx3/nvToolsExt.h>
