@@ -1,6 +1,9 @@
 // CUDA's complex numbers, on the CPU.
 #pragma once
 
+#include <math.h>
+#include <vector_types.h>
+
 #define JITCU_COMPLEX_(type_, real_, f_)                                                                         \
   using type_ = real_##2;                                                                                        \
   inline type_ make_##type_(real_ re_, real_ im_) { return {re_, im_}; }                                         \
