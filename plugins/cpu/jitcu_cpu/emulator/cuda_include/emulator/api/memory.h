@@ -14,8 +14,6 @@ inline cudaError_t allocate_(void** start_, size_t size_, Memory_ kind_) {
   JITCU_REQUIRE_(start_, InvalidValue);
   *start_ = nullptr;
   if (!size_) return cudaSuccess;
-  // New memory is written at once, so asking for more than the host has would get the process killed.
-  JITCU_REQUIRE_(size_ / 2 < properties_().totalGlobalMem, MemoryAllocation);
   *start_ = host_->allocate_(size_, kind_, nullptr);
   JITCU_REQUIRE_(*start_, MemoryAllocation);
   if (kind_ != Memory_::pinned_) __atomic_add_fetch(&used_device_bytes_, size_, __ATOMIC_RELAXED);
