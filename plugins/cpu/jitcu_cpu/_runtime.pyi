@@ -1,12 +1,14 @@
 from collections.abc import Sequence
 
+from jitcu_cpu.emulator.failures import Failure
+
 launcher: int  # the address of the jitcu_launcher function
 
-# Returns each kernel's parameter types and launcher state, and whether the build is a debug one.
+# Returns each kernel's parameter types and launcher state, and whether the build has line tables.
 def open_library(
     path: str, /
 ) -> tuple[list[tuple[Sequence[tuple[bytes, int, int, int, int, int, int]], int] | None], bool]: ...
 
-# Describes this thread's last failed launch: whether it was refused before it ran, the message, the
-# source file and line, and, if there is no file, the call stack as offsets into the library.
-def failure() -> tuple[bool, bytes, bytes, int, tuple[int, ...]]: ...
+# Why this thread's last launch failed, and what it has to warn of. Each is given only once.
+def failure() -> Failure: ...
+def findings() -> tuple[Failure, ...]: ...

@@ -9,7 +9,7 @@
 #include <cstdio>
 #include <cstring>
 
-#include "runtime.h"
+#include "races.h"
 
 namespace emulator {
 
@@ -62,9 +62,12 @@ void Worker::work(Launch& wanted) {
   place = {{}, {}, launch->block_size, launch->grid_size};
   next = end = signal = 0;
   Watchdog watchdog(wanted);
+  const std::unique_ptr<Races> check(launch->race_check == RaceCheck_::off_ ? nullptr : new Races(*this, wanted));
+  races = check.get();
   if (sigsetjmp(escape, 0) == 0) {
     try {
       run_blocks(watchdog);
+      if (races) races->end_launch();
     } catch (const std::bad_alloc&) {
       resident_.clear();
       block = nullptr;
@@ -76,7 +79,7 @@ void Worker::work(Launch& wanted) {
     record({false, describe_fault(*this)});
   }
   in_kernel = in_loop = false;
-  block = nullptr;
+  block = nullptr, races = nullptr;
   resident_.clear();
   spare_.resize(std::min<size_t>(spare_.size(), 1));
 }
@@ -88,7 +91,7 @@ void Worker::give_up(Launch& stopped) {
 
 // Runs one block at a time, unless that polls: it may then wait for one that has not started.
 void Worker::run_blocks(Watchdog& watchdog) {
-  if (launch->module.debug_) locals = find_locals(launch->kernel);
+  if (launch->module.debug_ || races) locals = find_locals(launch->kernel);
   for (size_t wanted = 1;;) {
     while (resident_.size() < wanted && claim()) start_block();
     if (resident_.empty() || launch->failed_block != LLONG_MAX) return;
@@ -164,6 +167,7 @@ void Worker::open_block(long long number, unsigned first_thread) {
   block->shared_bytes = launch->shape.shared_bytes_;
   block->shared.assign(1, {arena, block->shared_bytes});
   memset(arena, kPoison, block->shared_bytes);
+  if (races) races->open_block();
 }
 
 // A thread of the plain loop needs its block. The loop ends with it, and the rest become fibers.
@@ -197,6 +201,7 @@ void Worker::load(Block* other) {
 }
 
 void Worker::retire() {
+  if (races) races->end_block();
   const auto found = std::find_if(resident_.begin(), resident_.end(), [&](auto& b) { return b.get() == block; });
   spare_.push_back(std::move(*found));
   resident_.erase(found);
@@ -206,6 +211,7 @@ void Worker::retire() {
 
 void Worker::record(Failure&& failure) {
   const long long number = block ? block->number : next;
+  if (races) races->explain(failure);
   const std::lock_guard guard(launch->lock);
   if (number < launch->failed_block) launch->failed_block = number, std::swap(launch->failure, failure);
   Failure dropped = std::move(failure);  // the caller's frame may never be unwound
@@ -225,7 +231,7 @@ void Worker::fail_here(Site_ site, const char* format, ...) {
   vsnprintf(text, sizeof text, format, values);
   va_end(values);
   Failure failure = {false, (in_kernel ? spell_thread(*block, *thread) + ": " : "") + text, site};
-  if (!site.file_ && launch->module.debug_) failure.calls = find_calls(launch->kernel);
+  if (!site.file_ && (launch->module.debug_ || races)) failure.calls = find_calls(launch->kernel);
   fail(std::move(failure));
 }
 

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "runtime.h"
+#include "races.h"
 
 namespace emulator {
 
@@ -23,6 +23,7 @@ void copy_async(Site_ site, void* to, const void* from, unsigned size, unsigned 
     w.fail_here(site, "an asynchronous copy of %u bytes has a misaligned address, which a GPU refuses.", size);
   if (w.launch->module.debug_) check_access(from, from_size, false), check_access(to, size, true);
   if (from_size) memcpy(copy.bytes, from, from_size);
+  if (w.races) w.races->start_copy(copy, static_cast<const char*>(from), from_size);
   pending.copies.push_back(copy);
 }
 
@@ -32,7 +33,10 @@ void wait_for_copies(unsigned newest_groups) {
   PendingCopies& pending = pending_of_running_thread();
   const unsigned due = pending.committed_groups - std::min(newest_groups, pending.committed_groups);
   auto copy = pending.copies.begin();
-  for (; copy != pending.copies.end() && copy->group < due; ++copy) memcpy(copy->to, copy->bytes, copy->size);
+  for (; copy != pending.copies.end() && copy->group < due; ++copy) {
+    if (Races* races = this_worker->races) races->land_copy(*copy);
+    memcpy(copy->to, copy->bytes, copy->size);
+  }
   pending.copies.erase(pending.copies.begin(), copy);
 }
 

@@ -8,8 +8,9 @@ namespace emulator {
 
 // What only Python knows. module.cpp sets these; they stay null in a program without it.
 struct PythonHooks {
-  // The message for this thread's last launch, or "" if it has none. It may also give warnings.
+  // The message for this thread's last launch, or "" if it has none.
   std::string (*explain_launch)(const char* library);
+  std::string (*warn)(const char* library);  // of take_warnings(); returns the message of one that raised, or ""
   bool (*is_python_thread)();
   bool (*does_ctrl_c_raise)();
 };

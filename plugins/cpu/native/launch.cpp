@@ -1,9 +1,11 @@
 // The jitcu_launcher: checks a launch against a GPU's limits, and shares its blocks among cores.
+#include <dlfcn.h>
 #include <jitcu/detail/threads.h>
 
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
+#include <utility>
 
 #include "host.h"
 
@@ -36,12 +38,15 @@ const Runtime_ kRuntime = {
     copy_async,
     commit_copies,
     wait_for_copies,
-    use_shared};
+    use_shared,
+    watch};
 
 static thread_local Failure last_failure;
+static thread_local std::vector<Failure> warnings;
 
 const Failure& peek_failure() { return last_failure; }
 Failure take_failure() { return std::move(last_failure); }
+std::vector<Failure> take_warnings() { return std::exchange(warnings, {}); }
 
 std::unique_ptr<Kernel> make_kernel(const Module_* module, const Kernel_* code) {
   std::unique_ptr<Kernel> kernel(new Kernel{module, code});
@@ -62,8 +67,8 @@ Launch::Launch(Kernel& kernel, const jitcu_launch& shape, void** args)
       grid_size(triple(shape.grid_)),
       threads(block_size.x_ * block_size.y_ * block_size.z_),
       blocks(shape.grid_[0] * shape.grid_[1] * shape.grid_[2]),
-      max_resident(kProcessors *
-                   std::min<int>(kBlocksPerProcessor, kThreadsPerProcessor / 32 / ((threads + 31) / 32))) {
+      max_resident(kProcessors * std::min<int>(kBlocksPerProcessor, kThreadsPerProcessor / 32 / ((threads + 31) / 32))),
+      race_check(module.version_ >= 2 ? module.race_check_ : RaceCheck_::off_) {
   // The loop counts in an int, and has no Block whose shared memory it could poison or whose end it could count.
   if (shape.grid_[0] * shape.block_[0] > INT_MAX || shape.shared_bytes_ || shape.cooperative_ ||
       module.use_outer_shared_(false))
@@ -109,6 +114,16 @@ static void work(const void* pointer, int64_t begin, int64_t end) {
   launch.spent_ns += std::chrono::nanoseconds(std::chrono::steady_clock::now() - started).count();
 }
 
+// A warning that Python's filters make an error fails the launch. After Ctrl-C, Python must not run.
+static void give_warnings(Launch& launch) {
+  Dl_info library;
+  if (launch.warnings.empty() || launch.failed_block < 0 || !python.warn || !dladdr(launch.kernel.code, &library))
+    return;
+  warnings = std::move(launch.warnings);
+  const std::string error = python.warn(library.dli_fname);
+  if (!error.empty() && launch.failed_block == LLONG_MAX) launch.failed_block = 0, launch.failure = {false, error};
+}
+
 static int run(Kernel& kernel, const jitcu_launch& shape, void** args) {
   if (std::string limit = exceeded_limit(shape); !limit.empty()) {
     last_failure = {true, limit};
@@ -122,12 +137,13 @@ static int run(Kernel& kernel, const jitcu_launch& shape, void** args) {
     return kRefused;
   }
   catch_faults(), catch_ctrl_c();
-  if (launch.module.debug_) launch.memory = reachable_memory(launch);
+  const bool checks_races = launch.race_check != RaceCheck_::off_;
+  if (launch.module.debug_ || checks_races) launch.memory = reachable_memory(launch);
 
   const float threads = float(launch.blocks) * launch.threads;
   const float expected_ns = threads * kernel.ns_per_thread.load(std::memory_order_relaxed);
-  // With a seed, one core runs all blocks, so that a run can be repeated exactly.
-  if (launch.blocks == 1 || expected_ns < kSharedFromNs || launch.module.seed_ >= 0) {
+  // With a seed, one core runs all blocks, so that a run can be repeated exactly. The race check needs that too.
+  if (launch.blocks == 1 || expected_ns < kSharedFromNs || launch.module.seed_ >= 0 || checks_races) {
     work(&launch, 0, launch.blocks);
   } else {
     // Long enough to make a claim cheap, and short enough to balance the cores.
@@ -135,6 +151,7 @@ static int run(Kernel& kernel, const jitcu_launch& shape, void** args) {
     Loop_(work, &launch, launch.blocks).share_(1);
   }
   fflush(stdout);
+  give_warnings(launch);
 
   if (!launch.unclaimed && launch.failed_block == LLONG_MAX) throw std::bad_alloc();  // no worker got its memory
   if (launch.failed_block == LLONG_MAX) {

@@ -55,6 +55,11 @@ template <class Visit> static void visit_library(const Kernel& kernel, Visit vis
   dl_iterate_phdr([](dl_phdr_info* info, size_t, void* f) { return (*static_cast<decltype(each)*>(f))(*info); }, &each);
 }
 
+bool Kernel::holds(uintptr_t address) const {
+  const auto has_it = [&](const Span& span) { return span.holds(reinterpret_cast<char*>(address), 1); };
+  return std::any_of(image.begin(), image.end(), has_it);
+}
+
 void find_image(Kernel& kernel) {
   visit_library(kernel, [&](const dl_phdr_info& info, const ElfW(Phdr) & part) {
     kernel.base = info.dlpi_addr;
@@ -79,8 +84,7 @@ std::vector<uintptr_t> find_calls(const Kernel& kernel) {
   std::vector<uintptr_t> calls;
   auto each = [&](_Unwind_Context* frame) {
     const uintptr_t call = _Unwind_GetIP(frame) - 1;
-    for (const Span& span : kernel.image)
-      if (span.holds(reinterpret_cast<char*>(call), 1)) calls.push_back(call - kernel.base);
+    if (kernel.holds(call)) calls.push_back(call - kernel.base);
     return calls.size() < 16 ? _URC_NO_REASON : _URC_END_OF_STACK;
   };
   _Unwind_Backtrace([](_Unwind_Context* frame, void* f) { return (*static_cast<decltype(each)*>(f))(frame); }, &each);

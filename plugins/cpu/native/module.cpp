@@ -43,19 +43,33 @@ static PyObject* open_library(PyObject*, PyObject* name) {
     if (!item || PyList_Append(kernels, item) < 0) Py_CLEAR(kernels);
     Py_XDECREF(item);
   }
-  return Py_BuildValue("NO", kernels, module->debug_ ? Py_True : Py_False);
+  const bool has_lines = module->debug_ || (module->version_ >= 2 && module->race_check_ != RaceCheck_::off_);
+  return Py_BuildValue("NO", kernels, has_lines ? Py_True : Py_False);
 }
 
-static PyObject* failure(PyObject*, PyObject*) {
-  const Failure last = take_failure();
-  PyObject* calls = PyTuple_New(last.calls.size());
-  for (size_t i = 0; calls && i < last.calls.size(); ++i) {
-    if (PyObject* offset = PyLong_FromSize_t(last.calls[i])) PyTuple_SET_ITEM(calls, i, offset);
-    else Py_CLEAR(calls);
+template <class Item, class Convert> static PyObject* tuple_of(const std::vector<Item>& items, Convert convert) {
+  PyObject* tuple = PyTuple_New(items.size());
+  for (size_t i = 0; tuple && i < items.size(); ++i) {
+    if (PyObject* item = convert(items[i])) PyTuple_SET_ITEM(tuple, i, item);
+    else Py_CLEAR(tuple);
   }
-  return Py_BuildValue("OyyiN", last.is_refusal ? Py_True : Py_False, last.text.c_str(),
-                       last.site.file_ ? last.site.file_ : "", last.site.line_, calls);
+  return tuple;
 }
+
+static PyObject* step_to_python(const Step& step) {
+  return Py_BuildValue("yyiN", step.text.c_str(), step.site.file_ ? step.site.file_ : "", step.site.line_,
+                       tuple_of(step.calls, PyLong_FromSize_t));
+}
+
+static PyObject* failure_to_python(const Failure& failure) {
+  std::vector<Step> steps = {{failure.text, failure.site, failure.calls}};
+  steps.insert(steps.end(), failure.steps.begin(), failure.steps.end());
+  return Py_BuildValue("ONn", failure.is_refusal ? Py_True : Py_False, tuple_of(steps, step_to_python),
+                       Py_ssize_t(failure.variable));
+}
+
+static PyObject* failure(PyObject*, PyObject*) { return failure_to_python(take_failure()); }
+static PyObject* findings(PyObject*, PyObject*) { return tuple_of(take_warnings(), failure_to_python); }
 
 // Calls a function of launcher.py from any thread. Returns its answer as bytes, or "" if it raises.
 static std::string ask_python(const char* function, const char* argument) {
@@ -71,13 +85,15 @@ static std::string ask_python(const char* function, const char* argument) {
   return text;
 }
 
-static PyMethodDef METHODS[] = {{"open_library", open_library, METH_O}, {"failure", failure, METH_NOARGS}, {}};
+static PyMethodDef METHODS[] = {
+    {"open_library", open_library, METH_O}, {"failure", failure, METH_NOARGS}, {"findings", findings, METH_NOARGS}, {}};
 static PyModuleDef MODULE = {PyModuleDef_HEAD_INIT, "jitcu_cpu._runtime", nullptr, -1, METHODS};
 
 }  // namespace emulator
 
 PyMODINIT_FUNC PyInit__runtime() {
   emulator::python = {[](const char* library) { return emulator::ask_python("explain_launch", library); },
+                      [](const char* library) { return emulator::ask_python("give_warnings", library); },
                       [] { return PyGILState_GetThisThreadState() != nullptr; },
                       [] { return !emulator::ask_python("does_ctrl_c_raise", nullptr).empty(); }};
   PyObject* module = PyModule_Create(&emulator::MODULE);

@@ -41,21 +41,36 @@ struct Span {
   }
 };
 
+// A further line of a failure's message, with its place in the source.
+struct Step {
+  std::string text;
+  Site_ site = {};
+  std::vector<uintptr_t> calls;
+};
+
+// An error, or a warning.
 struct Failure {
   bool is_refusal = false;  // the launch's sizes were refused before anything ran
   std::string text;
   Site_ site = {};
   std::vector<uintptr_t> calls;  // without a site: offsets into the library, innermost first
+  std::vector<Step> steps;
+  uintptr_t variable = 0;  // the offset into the library that "{variable}" in the text stands for
+  bool is_finding = false;  // of the race check
 };
 
 // The state of a jitcu_launcher.
 struct Kernel {
+  bool holds(uintptr_t address) const;  // in its library
+
   const Module_* module;
   const Kernel_* code;
   uintptr_t base;
   std::vector<Span> image;
   bool is_from_host = false;  // emulated host code launches it, so its arguments are unknown
   std::atomic<float> ns_per_thread{1e9f};  // at its last launch
+  std::mutex lock;  // guards `warned`
+  std::unordered_set<uint64_t> warned;  // hashes of the races that a warning has named
 };
 
 struct Launch {
@@ -69,9 +84,11 @@ struct Launch {
   const Triple_ block_size, grid_size;
   const unsigned threads;
   const long long blocks, max_resident;
+  const RaceCheck_ race_check;
   decltype(Kernel_::loop_) loop = nullptr;
   long long chunk = 1;
-  std::vector<Span> memory;  // in debug, what the kernel may touch
+  std::vector<Span> memory;  // in debug or a race check, what the kernel may touch
+  std::vector<Failure> warnings;
 
   std::atomic<long long> unclaimed{0}, failed_block{LLONG_MAX}, spent_ns{0};
   std::atomic<long long> grid_arrivals{0}, ended_blocks{0};
@@ -120,6 +137,9 @@ struct NamedBarrier {
   unsigned arrived, completions;
 };
 
+struct BlockHistory;
+class Races;
+
 struct Block {
   long long number;
   Triple_ index;
@@ -134,6 +154,7 @@ struct Block {
   std::vector<char> slots;  // kSlotBytes for each thread, for collect
   std::vector<PendingCopies> pending;  // by thread
   std::vector<NamedBarrier> named_barriers;
+  BlockHistory* history;  // in a race check
 };
 
 // One worker's part in finding that a launch will never end.
@@ -177,6 +198,7 @@ class Worker {
 
   Launch* launch = nullptr;
   Block* block = nullptr;
+  Races* races = nullptr;  // null unless the launch is checked for them
   Place_ place;
   Thread* thread;
   Warp* warp;
@@ -186,7 +208,7 @@ class Worker {
   unsigned group, poll_weight;  // lockstep: the lanes of this step, and how much they polled
   void* scheduler;
   char *stack, *stack_top, *arena;
-  Span locals = {};  // in debug, the library's thread-local variables
+  Span locals = {};  // in debug or a race check, the library's thread-local variables
   long long next, end;  // the blocks that it has claimed
   int signal;
   const char* fault_address;
@@ -238,7 +260,7 @@ void step(const void* frame, const void* code, bool is_access, const void* read)
 
 // warps.cpp
 bool is_same_operation(const Thread& a, const Thread& b);
-void settle(Warp& warp, Thread* lanes);  // completes each exchange whose lanes have all arrived
+void settle(Worker& worker, unsigned first);  // completes each exchange of a warp whose lanes have all arrived
 
 // copies.cpp
 void copy_async(Site_ site, void* to, const void* from, unsigned size, unsigned from_size);
@@ -258,6 +280,9 @@ void note_heap(const void* start, size_t size);
 // allocations.cpp: those that are known. Each has a name, and 0 for its argument.
 std::vector<Span> arrays_of_host_code();
 
+// races.cpp
+void watch(const void* address, size_t size, Access_ kind, const void* code, const void* frame);
+
 // signals.cpp
 void catch_faults();
 std::string describe_fault(const Worker& worker);
@@ -267,5 +292,6 @@ std::unique_ptr<Kernel> make_kernel(const Module_* module, const Kernel_* code);
 int launch_kernel(void* kernel, const jitcu_launch* shape, jitcu_call* call);
 const Failure& peek_failure();
 Failure take_failure();  // this thread's last
+std::vector<Failure> take_warnings();  // of this thread's last launch
 
 }  // namespace emulator

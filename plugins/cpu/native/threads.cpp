@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "fiber.h"
-#include "runtime.h"
+#include "races.h"
 
 namespace emulator {
 
@@ -90,8 +90,14 @@ void named_barrier(Site_ site, unsigned number, unsigned threads, bool waits) {
   // A warp counts as 32 threads, however many it has left.
   const unsigned lanes = exchange(site, Exchange_::ballot_, ~0u, 1, 0);
   const unsigned before = exchange(site, Exchange_::max_, ~0u, barrier.completions, 0);
-  if (w.lane == (lanes & -lanes) && (barrier.arrived += 32) >= threads) barrier = {0, barrier.completions + 1};
-  while (waits && barrier.completions == before) wait_in(w, w.warp->polling);
+  if (w.lane == (lanes & -lanes)) {
+    const bool is_last = (barrier.arrived += 32) >= threads;
+    if (is_last) barrier = {0, barrier.completions + 1};
+    if (w.races) w.races->arrive(number, is_last);
+  }
+  if (!waits) return;
+  while (barrier.completions == before) wait_in(w, w.warp->polling);
+  if (w.races) w.races->leave(number);
 }
 
 void poll(unsigned weight) {
@@ -114,11 +120,13 @@ void grid_barrier(Site_ site) {
                 "a grid can only synchronize in a cooperative launch. Use "
                 "kernel.configure(grid, block, cooperative=True).");
   const long long goal = (launch.grid_arrivals++ / launch.blocks + 1) * launch.blocks;
+  if (w.races) w.races->arrive_at_grid_barrier(launch.grid_arrivals == goal);
   for (;; wait_in(w, w.warp->polling)) {
     const bool has_block_ended = launch.ended_blocks;  // read first: a block may pass it and then end
-    if (launch.grid_arrivals >= goal) return;
+    if (launch.grid_arrivals >= goal) break;
     if (has_block_ended) w.fail_here(site, "it waits at a grid barrier that another block never reaches.");
   }
+  if (w.races) w.races->leave_grid_barrier();
 }
 
 void step(const void* frame, const void* code, bool is_access, const void* read) {
@@ -163,9 +171,11 @@ __attribute__((always_inline)) inline void Worker::resume(unsigned rank) {
     char* low = static_cast<char*>(thread->fiber) - kBelowHandle;
     memcpy(low, thread->frames.get(), stack_top - low);
   }
+  if (races) races->resume_thread(rank);
   in_kernel = true;
   switch_fiber(&scheduler, thread->fiber);
   in_kernel = false;
+  if (races) races->suspend_thread();
   if (warp->alive & lane) keep_frames();
 }
 
@@ -186,13 +196,13 @@ void Worker::run_lanes(unsigned first, unsigned lanes) {
   for (; lanes; lanes &= lanes - 1) order[count++] = __builtin_ctz(lanes);
   if (launch->module.seed_ >= 0) shuffle(order, count, block->random);
   for (unsigned i = 0; i < count; ++i) resume(first + order[i]);
-  if (warp->exchanging) settle(*warp, &block->threads[first]);
+  if (warp->exchanging) settle(*this, first);
 }
 
 // These two return whether the warp stopped in order to let others run.
 bool Worker::run_warp(unsigned first) {
   warp->ready |= std::exchange(warp->polling, 0);
-  if (warp->exchanging) settle(*warp, &block->threads[first]);  // one that began in the loop
+  if (warp->exchanging) settle(*this, first);  // one that began in the loop
   while (warp->ready) run_lanes(first, warp->ready);
   return warp->polling;
 }
@@ -272,6 +282,7 @@ void Worker::release_barrier() {
               site});
     }
   }
+  if (races) races->order().pass_barrier();
   block->last_votes = std::exchange(block->votes, 0);
   block->arrived = 0;
   for (unsigned i = 0; i < (launch->threads + 31) / 32; ++i)

@@ -1,7 +1,7 @@
 // Shuffles, votes and reductions among the lanes of a warp.
 #include <algorithm>
 
-#include "runtime.h"
+#include "races.h"
 
 namespace emulator {
 
@@ -54,7 +54,9 @@ bool is_same_operation(const Thread& a, const Thread& b) {
 
 // As on a GPU since Volta: lanes meet if they run the same operation with the same mask, wherever
 // in the code, and nobody waits for a lane that has ended.
-void settle(Warp& warp, Thread* lanes) {
+void settle(Worker& w, unsigned first_thread) {
+  Warp& warp = w.block->warps[first_thread / 32];
+  Thread* lanes = &w.block->threads[first_thread];
   for (unsigned unseen = warp.exchanging; unseen;) {
     const Thread& first = lanes[__builtin_ctz(unseen)];
     unsigned alike = 0;
@@ -62,6 +64,7 @@ void settle(Warp& warp, Thread* lanes) {
     unseen &= ~alike;
     if (alike != (first.mask & warp.alive)) continue;
     complete(first.exchange, alike, lanes);
+    if (w.races) w.races->order().meet_in_warp(first_thread / 32, first.mask);
     warp.exchanging &= ~alike;
     warp.ready |= alike;
   }

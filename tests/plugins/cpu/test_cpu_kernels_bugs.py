@@ -181,6 +181,7 @@ def test_only_a_fault_outside_a_kernel_ends_the_process_as_faulthandler_comes_an
         (11, 2, "outside"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:A read of offset 0 of the shared variable `second`")
 def test_debug_reports_an_access_with_its_line(debug, case, index, message):
     room = ints(64)
     view = np.zeros((4, 5), np.int32)[:3, :3][::-1]

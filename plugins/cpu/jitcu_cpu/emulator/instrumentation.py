@@ -12,6 +12,12 @@ _BLOCK_HOOKS = {
     "gcc": "-fsanitize-coverage=trace-pc",
     "clang": "-fsanitize-coverage=bb,trace-pc,no-prune",
 }
+# g++ places no hook for a struct that a call takes or returns, as in `s[i] = make_float4(...)`, unless it
+# calls the struct's copy functions. It also expands a small memcpy or memset in place, without one.
+_EVERY_ACCESS = {
+    "gcc": "-fno-elide-constructors -fno-builtin-memcpy -fno-builtin-memmove -fno-builtin-memset",
+    "clang": "",
+}
 _DEBUG_CHECKS = "-fsanitize=alignment,integer-divide-by-zero,shift-exponent,float-cast-overflow"
 
 
@@ -28,7 +34,9 @@ class Instrumentation(NamedTuple):
         return defines
 
     def wrapped_functions(self) -> list[str]:
-        return ["memcpy", "memmove", "memset", "malloc", "free"] if self.debug else []
+        if self.debug or self.check_races:
+            return ["memcpy", "memmove", "memset", "malloc", "free"]
+        return []
 
     def unit_flags(self, lockstep: bool) -> list[str]:
         flags = []
@@ -41,7 +49,7 @@ class Instrumentation(NamedTuple):
         if self.debug:
             flags.append(_DEBUG_CHECKS)
         if self.debug or self.check_races:
-            flags.append("-gdwarf-4")
+            flags += ["-gdwarf-4", *_EVERY_ACCESS[self.family].split()]
         return flags
 
     def hooks_flags(self, lockstep: bool) -> list[str]:

@@ -30,6 +30,28 @@ enum class Exchange_ : int { sync_, shuffle_, ballot_, match_, add_, min_, max_,
 // The weights of polls; one that saw no change is `idle_`. When they add up to `patience_`, others run.
 enum : unsigned { busy_ = 1, idle_ = 256, patience_ = 32 * idle_ };
 
+// What the race check is told of. An atomic that changes nothing is a read. A comparison is atomicCAS,
+// atomicMin or atomicMax. An update uses the old value, and a write may not.
+enum class Access_ : int {
+  read_,
+  write_,
+  volatile_read_,
+  volatile_write_,
+  atomic_read_,
+  atomic_write_,
+  atomic_update_,
+  compare_,
+  compare_and_write_,
+  fence_,
+  block_fence_,
+  enter_block_scope_,  // until it leaves, the thread's atomics are those of its block alone
+  leave_block_scope_,
+  allocate_,
+  free_,
+};
+
+enum class RaceCheck_ : int { off_, warn_, fail_ };
+
 using Combine_ = void (*)(void* slots_, unsigned present_lanes_);
 
 struct Runtime_ {
@@ -70,6 +92,10 @@ struct Runtime_ {
 
   // Like use_shared_, with the variable's name for error messages. A size of 0 is the dynamic memory.
   void (*use_named_shared_)(const void*, Size_ size_, const char* name_);
+
+  // Race check only: before an access. `frame_` is that of the function which makes it, and `code_` is
+  // null or an address in that function.
+  void (*watch_)(const void*, Size_ size_, Access_, const void* code_, const void* frame_);
 };
 
 // Exported as jitcu_emulated_module.
@@ -84,6 +110,10 @@ struct Module_ {
   void (*locate_)(Place_*);
   bool (*use_outer_shared_)(bool touch_);  // returns whether there is a __shared__ at namespace scope
   const void* (*any_local_)();  // the address of one of its thread-local variables
+
+  // From version 2 on.
+  RaceCheck_ race_check_;
+  int : 32;
 };
 
 // Exported as jitcu_emulated_<index>. `thread_` is null if the name led to no single kernel.

@@ -70,6 +70,7 @@ JITCU_LOCAL_ constexpr Module_ module_ = {JITCU_EMULATOR_VERSION,
                                           switch_thread_,
                                           locate_,
                                           use_outer_shared_,
-                                          []() -> const void* { return &shared_used_; }};
+                                          []() -> const void* { return &shared_used_; },
+                                          race_check_};
 
 }  // namespace jitcu_detail
