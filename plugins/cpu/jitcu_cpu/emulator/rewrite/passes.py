@@ -112,9 +112,11 @@ class _Merger:
         words = _words(self.host, item.first, item.last)
         if item.body is not None:
             return item.runs_on_host(self.host)
-        # A scope's head or brace has a counterpart if the device's reading has anything here.
-        is_part = words[-1] != ";"
-        return DEVICE_WORDS.isdisjoint(words) and not (is_part and ours)
+        if (
+            words[-1] != ";"
+        ):  # a scope's head or closing brace, which may stand for one of the device's
+            return all(each.body or self.device.words[each.last] == ";" for each in ours)
+        return DEVICE_WORDS.isdisjoint(words)
 
     def _insert(self, before: int | None, text: str) -> None:
         device = self.device
