@@ -10,6 +10,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
+from unittest import mock
 
 import torch
 from contestants import can_run
@@ -43,6 +44,8 @@ def measure(device: str) -> Iterator[Result]:
         built: list[dict[str, Any]] = []  # the arguments of torch's builds
         yield _builds(device, built)
         yield _fallback(device)
+        if device == "cpu":
+            yield _emulated_build()
         if can_run(device):
             yield _call(device, built[0])
         yield from _cached_loads(built[:2])
@@ -96,6 +99,23 @@ def _builds(device: str, built: list[dict[str, Any]]) -> Result:
     medians = interleave(ours | {"load_inline": peer}, _ROUNDS)
     targets = [Target(name, "load_inline", 0.04) for name in ours]
     return Result("Build of a torch extension", "ms", first | medians, targets)
+
+
+def _emulated_build() -> Result:
+    programs = itertools.cycle(PROGRAMS)
+
+    def cold(kind: str) -> Callable[[], float]:
+        def timed() -> float:
+            arguments = _arguments(next(programs), kind)
+            with tempfile.TemporaryDirectory() as cache:
+                with mock.patch.dict(os.environ, JITCU_CACHE_DIR=cache):
+                    return milliseconds(lambda: load_inline(**arguments, backend="cpu"))
+
+        return lambda: sorted(timed() for _ in range(_BUILDS_IN_A_TURN))[_BUILDS_IN_A_TURN // 2]
+
+    medians = interleave({"emulated": cold("cuda"), "its C++ twin": cold("cpu")}, 3)
+    work = "Build of a CUDA extension for the CPU, in an empty cache"
+    return Result(work, "ms", medians, [Target("emulated", slack=2000)])
 
 
 def _fallback(device: str) -> Result:
