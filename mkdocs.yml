@@ -59,6 +59,7 @@ nav:
       - layouts.md
   - Test:
       - cpu-kernels.md
+      - cpu-host-code.md
       - testing.md
   - Tune:
       - measuring.md
