@@ -16,6 +16,7 @@ struct alignas(4) JITCU_TWO_RAW_ {
 };
 
 struct alignas(2) JITCU_ONE_ {
+  using Raw_ = JITCU_ONE_RAW_;
   unsigned short bits_;
 
   JITCU_ONE_() = default;
