@@ -107,6 +107,24 @@ def tiled_product(n: int = 32) -> Result:
     )
 
 
+def race_check(n: int = 128) -> Result:
+    a, b = np.random.default_rng(0).standard_normal((2, n, n), np.float32)
+
+    def sample(kernel) -> float:
+        c = np.zeros_like(a)
+        spent = milliseconds(lambda: kernel[(n // TILE, n // TILE), (TILE, TILE)](c, a, b, n))
+        np.testing.assert_allclose(c, a @ b, atol=1e-3)
+        return spent
+
+    ways = {"plain": {}, "check_races": {"check_races": True}, "debug": {"options": "--debug"}}
+    contestants = {}
+    for name, options in ways.items():
+        mod = jitcu.load_kernels("mm", MATMUL, backend="cpu", defines={"TILE": TILE}, **options)
+        contestants[name] = functools.partial(sample, mod.matmul)
+    medians, targets = interleave(contestants, 9), [Target("check_races", "plain", 20)]
+    return Result(f"Checked tiled product, {n} x {n}, on one core", "ms", medians, targets)
+
+
 def elementwise(n: int, rounds: int) -> Result:
     functions = {"C++ loop": jitcu.load_ops("loop", LOOP, backend="cpu").add}
     for name, (source, index) in ADDS.items():
@@ -153,6 +171,7 @@ def measure(device: str) -> list[Result]:
     results, threads = [cold_builds()], torch.get_num_threads()
     torch.set_num_threads(1)  # the C++ loop and the simulator both use one core
     try:
-        return [*results, tiled_product(), elementwise(1 << 16, 25), elementwise(1 << 24, 5)]
+        results += [tiled_product(), race_check()]
+        return [*results, elementwise(1 << 16, 25), elementwise(1 << 24, 5)]
     finally:
         torch.set_num_threads(threads)
