@@ -60,6 +60,7 @@ nav:
   - Test:
       - cpu-kernels.md
       - cpu-host-code.md
+      - cpu-races.md
       - testing.md
   - Tune:
       - measuring.md
