@@ -17,16 +17,34 @@ _DEFINES = "#define TORCH_EXTENSION_NAME jitcu_kernels\n#define TORCH_API_INCLUD
 
 
 def obtain_with_torch(request: Request, obtain: Callable[[Request], Loaded]) -> Loaded:
-    """Uses the lean headers, and on a GPU torch's own if those do not suffice."""
+    """Tries torch's flags, and then without those that trim the halves, as many projects undo them."""
+    trimmed, whole = (_ways(request, flags) for flags in (installed_torch.HALF_FLAGS, ()))
+    # An earlier choice is remembered by its entry in the cache.
+    if earlier := next(filter(is_cached, [*trimmed, *whole]), None):
+        return obtain(earlier)
+    try:
+        return _lean_or_full(trimmed, obtain)
+    except CompilationError as error:
+        if "half" not in error.log and "bfloat16" not in error.log:
+            raise
+    return _lean_or_full(whole, obtain)
+
+
+def _ways(request: Request, flags: Sequence[str]) -> list[Request]:
+    """With the lean headers, and for a GPU also with torch's own."""
     lean = dataclasses.replace(
-        _with_flags(request, []),
+        _with_flags(request, flags),
         kind=KERNELS._replace(write_units=_write_lean_units),
         include_paths=(*request.include_paths, LEAN_DIR),
     )
     if request.backend.name == "cpu":
-        return obtain(lean)
-    full = _with_flags(request, ["--expt-relaxed-constexpr", *installed_torch.compile_flags()])
-    if not is_cached(full):
+        return [lean]
+    full = [*flags, "--expt-relaxed-constexpr", *installed_torch.compile_flags()]
+    return [lean, _with_flags(request, full)]
+
+
+def _lean_or_full(ways: Sequence[Request], obtain: Callable[[Request], Loaded]) -> Loaded:
+    for lean in ways[:-1]:
         try:
             return obtain(lean)
         except GapError:
@@ -34,13 +52,12 @@ def obtain_with_torch(request: Request, obtain: Callable[[Request], Loaded]) -> 
         except CompilationError as error:
             if not find_gap(lean, error):
                 raise
-    return obtain(full)
+    return obtain(ways[-1])
 
 
 def _with_flags(request: Request, more: Sequence[str]) -> Request:
-    """Adds the flags under which torch builds such a file."""
     given = request.settings["extra_cuda_cflags"]
-    flags = [*installed_torch.HALF_FLAGS, *more, *given]
+    flags = [*more, *given]
     has_standard = any(flag.startswith(("-std", "--std")) for flag in given)
     if not has_standard and request.options.cxx_standard <= 17:
         flags.append(installed_torch.STANDARD_FLAG)

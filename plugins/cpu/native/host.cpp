@@ -40,7 +40,8 @@ thread_local std::optional<unsigned> ctrl_c_before_call;
 std::mutex host_lock;  // guards the next two
 Error shared_fault;
 std::unordered_map<const Kernel_*, std::unique_ptr<Kernel>>& kernels = *new std::remove_reference_t<decltype(kernels)>;
-std::atomic<bool> is_fault_unseen;
+// A program may expect an assert to fail. Any other fault is a bug.
+std::atomic<bool> is_assert_unseen, has_bug;
 
 // A launch from a kernel. It runs once that kernel has ended, as CUDA allows.
 struct ChildLaunch {
@@ -62,8 +63,9 @@ int find_fault(bool clear) {
 }
 
 int fault(bool clear) {
-  if (!clear) is_fault_unseen = false;
-  return find_fault(clear);
+  const int code = find_fault(clear);
+  if (code == kAssert && !clear) is_assert_unseen = false;
+  return code;
 }
 
 int note_error(int code) {
@@ -88,15 +90,15 @@ int code_for(const Failure& failure) {
   return says("misaligned") ? kMisalignedAddress : kLaunchFailure;
 }
 
-// A program that ignores a kernel's failure must still not pass for a good one.
 void report_in_program(const std::string& text) {
   fflush(stdout);
   fprintf(stderr, "jitcu: %s\n", text.c_str());
 }
 
+// A program that ignores a kernel's failure must still not pass for a good one.
 void check_at_exit(int status, void*) {
-  if (status || !is_fault_unseen) return;
-  report_in_program("a kernel failed, and the program never checked.");
+  if (status || !(has_bug || is_assert_unseen)) return;
+  report_in_program("the exit status is 1, since a kernel failed.");
   fflush(nullptr);
   _exit(1);
 }
@@ -107,7 +109,7 @@ int record(const HostLaunch_& launch, int code, const std::string& why) {
   if (code < kIllegalAddress || code == kCooperativeLaunchTooLarge) return (last_error = error).code;
   if (launch.is_program_) {
     [[maybe_unused]] static const int once = on_exit(check_at_exit, nullptr);
-    is_fault_unseen = true;
+    (code == kAssert ? is_assert_unseen : has_bug) = true;
   }
   const bool is_own = !launch.is_program_ && python.is_python_thread && python.is_python_thread();
   const std::lock_guard guard(host_lock);
@@ -131,7 +133,11 @@ int run_with_children(const HostLaunch_& launch) {
   for (int i = 0; i < 3; ++i)
     if (!shape.grid_[i] || !shape.block_[i] || (shape.cluster_[0] && !shape.cluster_[i]))
       return record(launch, kInvalidConfiguration, "the grid or the block is empty, which a GPU refuses.");
-  if (shape.shared_bytes_ < 0) return record(launch, kInvalidValue, "the size of the shared memory is negative.");
+  if (size_t(shape.shared_bytes_) > size_t(launch.allowed_shared_bytes_))
+    return record(launch, kInvalidValue,
+                  format("it asks for %zu bytes of dynamic shared memory, and may have %d. Allow more with "
+                         "cudaFuncSetAttribute and cudaFuncAttributeMaxDynamicSharedMemorySize.",
+                         size_t(shape.shared_bytes_), launch.allowed_shared_bytes_));
 
   const unsigned ctrl_c_before = ctrl_c_before_call.value_or(count_ctrl_c());
   Children children;

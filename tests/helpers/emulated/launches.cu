@@ -148,6 +148,9 @@ int main(int count, char** words) {
   fill<<<0, 1>>>(1), show("empty grid");
   fill<<<1, 1025>>>(1), show("large block");
   changes_arguments<<<1, 5>>>({}, 0), show("beyond its bounds");
+  reverse<<<1, 1, 50000>>>(1), show("much shared memory");
+  cudaFuncSetAttribute(reverse, cudaFuncAttributeMaxDynamicSharedMemorySize, 50000);
+  reverse<<<1, 1, 50000>>>(1), show("once it is allowed");
 
   results[2] = side(), results[3] = Sides().own + host_only();
   sides<<<1, 1>>>(), show("sides");

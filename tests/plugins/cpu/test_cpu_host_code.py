@@ -42,6 +42,8 @@ extended: 41 40 0 0, 0 0
 empty grid: 0 0 0 0, 1 0
 large block: 0 0 0 0, 1 0
 beyond its bounds: 0 0 0 0, 1 0
+much shared memory: 0 0 0 0, 1 0
+once it is allowed: 1 0 0 0, 0 0
 sides: 1 13 2 17, 0 0
 --an argument é
 """
@@ -319,7 +321,7 @@ def test_a_torch_extension():
 def test_the_kernels_of_an_extensions_file(tmp_path, backend, is_direct):
     (tmp_path / "common.h").write_text(include := "#include <torch/extension.h>")
     (file := tmp_path / "op.cu").write_text(f"""{include if is_direct else '#include "common.h"'}
-        __global__ void negate(float* x) {{ x[threadIdx.x] = -c10::Half(x[threadIdx.x]); }}
+        __global__ void negate(float* x) {{ x[threadIdx.x] = -{"c10::Half" if is_direct else "half"}(x[threadIdx.x]); }}
         torch::Tensor op(torch::Tensor x) {{ negate<<<1, x.numel()>>>(x.data_ptr<float>()); return x.relu(); }}
         PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {{ m.def("op", &op); }}""")
     mod = jitcu.load_kernels("op", file, backend=backend, arches=["90"])

@@ -122,3 +122,8 @@ class CUDAStreamGuard {
 };
 
 }  // namespace c10::cuda
+
+// Under torch, torch::cuda means at::cuda in a source that includes no header of torch's frontend.
+namespace torch::cuda {
+using c10::cuda::getCurrentCUDAStream;
+}

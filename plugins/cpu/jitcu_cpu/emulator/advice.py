@@ -16,7 +16,7 @@ _MISSING_CUDA_NAME = (
     r"[ '](cuda|cub/|thrust/|cooperative_groups/|curand|cuComplex|crt/)\S*(: No such|' file not)"
     r"|'(__\w+|cuda[A-Z]\w+)' (was not|has not|does not)|(identifier|name) '(__\w+|cuda[A-Z]\w+)'"
     r"|(member of|type in namespace|in namespace) '(cg|cub|cuda|cooperative_groups)'"
-    r"|undefined reference to .(cu(da|rand)?[A-Z]|cub::|cooperative_groups::)"
+    r"|undefined reference to .(cu(da|rand)?[A-Z]|jitcu_not_emulated::|cub::|cooperative_groups::)"
 )
 _FIX = "Put it under #ifndef JITCU_EMULATED, with plain CUDA in the #else."
 

@@ -29,7 +29,7 @@ struct HostLaunch_ {
   bool is_program_;  // a failure is printed at once, since no call from Python will raise it
   bool is_tail_;  // from a kernel: it runs after the others that the kernel launched
   int : 16;
-  int : 32;
+  int allowed_shared_bytes_;  // by cudaFuncSetAttribute
 };
 
 // Exported as jitcu_emulator_host. Error codes are those of cudaError_t.

@@ -18,17 +18,25 @@ struct Configuration_ {
   Configuration_(dim3 grid_, dim3 block_, size_t shared_bytes_ = 0, cudaStream_t stream_ = nullptr)
       : shape_{
             {grid_.x, grid_.y, grid_.z}, {block_.x, block_.y, block_.z}, {}, (long long)shared_bytes_, 0, 0, nullptr},
-        is_tail_(stream_ == (cudaStream_t)3) {  // cudaStreamTailLaunch
+        queue_(stream_) {
     current_ = this;
   }
   Configuration_(const Configuration_&) = delete;
   ~Configuration_() { current_ = outer_; }
 
   jitcu_launch shape_;
-  bool is_tail_;
+  cudaStream_t queue_;
   Configuration_* const outer_ = current_;
   cudaError_t status_ = cudaSuccess;
 };
+
+// A kernel does not know its own address, so it may use what any kernel has been allowed.
+inline int most_shared_bytes_() {
+  int most_ = 48 << 10;
+  for (auto each_ = __atomic_load_n(&kernel_settings_, __ATOMIC_ACQUIRE); each_; each_ = each_->next_)
+    most_ = each_->dynamic_shared_bytes_ > most_ ? each_->dynamic_shared_bytes_ : most_;
+  return most_;
+}
 
 inline void launch_closure_(const Kernel_* code_, const char* name_, const void* closure_, Size_ size_) {
   Configuration_* const wanted_ = Configuration_::current_;
@@ -41,9 +49,13 @@ inline void launch_closure_(const Kernel_* code_, const char* name_, const void*
 #else
   constexpr bool is_program_ = false;
 #endif
-  const HostLaunch_ launch_ = {&module_, code_,           name_,       closure_,
-                               size_,    wanted_->shape_, is_program_, wanted_->is_tail_};
-  if (!host_->on_device_()) Configuration_::current_ = nullptr;  // it is not for the kernel's own calls
+  const bool is_tail_ = wanted_->queue_ == (cudaStream_t)3;  // cudaStreamTailLaunch
+  const HostLaunch_ launch_ = {
+      &module_, code_, name_, closure_, size_, wanted_->shape_, is_program_, is_tail_, most_shared_bytes_()};
+  if (!host_->on_device_()) {
+    Configuration_::current_ = nullptr;  // it is not for the kernel's own calls
+    if (!is_default_(wanted_->queue_) && (wanted_->status_ = check_stream_(wanted_->queue_))) return;
+  }
   wanted_->status_ = cudaError_t(host_->launch_(&launch_));
 }
 
