@@ -1,0 +1,1 @@
+#include <emulator/thrust.h>
