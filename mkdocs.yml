@@ -61,6 +61,7 @@ nav:
       - cpu-kernels.md
       - cpu-host-code.md
       - cpu-races.md
+      - cpu-runtime-api.md
       - testing.md
   - Tune:
       - measuring.md
