@@ -60,17 +60,29 @@ ALWAYS_INLINE void Races::remember(const Cell& cell, int plane, const Record& ac
   latest = access;
 }
 
+// Whether the thread follows an atomic or volatile read of the cell's latest value. It may then reset the
+// variable with a plain write, as the block that draws the last ticket does.
+bool Races::has_seen_strong_writes(const Cell& cell) const {
+  const auto follows = [&](int plane, uint32_t flag) {
+    const Record* record = cell.find(plane);
+    return record && record->origin & flag && history_->order.unordered(*record, rank_) != record->lanes;
+  };
+  return follows(kStrongWrite, Record::kAtomic) || follows(kStrongRead, Record::kCurrent);
+}
+
 // Checks any access against the atomic and volatile ones, and against an asynchronous copy.
 void Races::check_against_strong(const Cell& cell, const Record& access) {
   const Record* copy = cell.find(kCopyInFlight);
   if (copy && copy->lanes && !(access.origin & Record::kCopies)) note_race(cell.address, *copy, access);
   const bool writes = access.origin & Record::kWrites;
-  for (int plane = kStrongWrite; plane < (writes ? kCopyInFlight : kStrongRead); ++plane) {
+  const bool is_strong = access.origin & (Record::kAtomic | Record::kVolatile);
+  const int first = writes && !is_strong && has_seen_strong_writes(cell) ? kStrongRead : kStrongWrite;
+  for (int plane = first; plane < (writes ? kCopyInFlight : kStrongRead); ++plane) {
     const Record* other = cell.find(plane);
     if (!other) continue;
     const bool is_out_of_scope =
         (other->origin | access.origin) & Record::kBlockScope && !history_->order.has_warp(other->warp);
-    if (access.origin & (Record::kAtomic | Record::kVolatile) && !is_out_of_scope) continue;
+    if (is_strong && !is_out_of_scope) continue;
     const Record earlier = concurrent(cell, plane);
     if (!earlier.lanes) continue;
     if (writes && earlier.origin & Record::kWrites && earlier.origin & Record::kVolatile) doubt(cell, earlier, access);
@@ -155,6 +167,7 @@ void Races::access_strongly(const char* address, size_t size, Access_ kind, uint
   const bool is_block_scope = history_->is_block_scope[rank_];
   origin |= is_volatile ? Record::kVolatile : Record::kAtomic;
   if (writes) origin |= Record::kWrites, suspend_thread();
+  else origin |= Record::kCurrent;
   if (compares) origin |= Record::kCompares;
   if (is_block_scope) origin |= Record::kBlockScope;
 
@@ -169,6 +182,7 @@ void Races::access_strongly(const char* address, size_t size, Access_ kind, uint
       guesses_.insert(read->origin / Record::kOriginStep);
     if (reads) is_written |= check_read(cell, access);
     if (writes) check_write(cell, access);
+    if (Record* stale = writes ? cell.find(kStrongRead) : nullptr) stale->origin &= ~Record::kCurrent;
     remember(cell, writes ? kStrongWrite : kStrongRead, access);
   });
   if (reads && !is_written && is_shared(address)) note_unwritten_read(address, size, access);

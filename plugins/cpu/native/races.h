@@ -71,6 +71,7 @@ class Races {
   void remember(const Cell& cell, int plane, const Record& access);
   bool check_read(const Cell& cell, const Record& access);
   bool check_write(const Cell& cell, const Record& access);
+  bool has_seen_strong_writes(const Cell& cell) const;
   void check_against_strong(const Cell& cell, const Record& access);
   void write(const char* address, size_t size, const Record& access);
   void access_strongly(const char* address, size_t size, Access_ kind, uint32_t origin);

@@ -101,6 +101,8 @@ __global__ void atomics(int* x, int which) {
     if (which == 5) __syncthreads();
     x[i] = most;
   }
+  if (which == 7 && atomicAdd(x, 1) == 127) x[0] = -1;
+  if (which == 8) i == 127 ? x[0] = 0 : atomicAdd(x, 1);
 }
 
 // x[0] is the lock, and x[1] what it guards.

@@ -142,7 +142,8 @@ def test_a_warp_operation_orders_only_the_lanes_that_meet(mod):
 
 
 def test_atomics_race_only_with_plain_accesses_or_beyond_their_scope(mod):
-    for case, result in enumerate([[128, 127], RACE, RACE, [64, 64], RACE, [63] * 128, RACE]):
+    results = [[128, 127], RACE, RACE, [64, 64], RACE, [63] * 128, RACE, [-1], RACE]
+    for case, result in enumerate(results):
         expect(mod.atomics[2, 64], case, result)
 
 
@@ -191,6 +192,8 @@ def test_volatile_accesses_count_as_atomics(way):
 
 
 READ, WRITE, ATOMIC, SYNCWARP, SYNCTHREADS = range(1, 6)
+RESET = -1  # a write that follows an atomic, which may have been the last one
+HARMLESS = [{READ}, {ATOMIC}, {ATOMIC, RESET}]
 
 
 def random_program(rng, has_partial_masks, steps):
@@ -209,7 +212,7 @@ def random_program(rng, has_partial_masks, steps):
     return program
 
 
-def has_race(program):
+def has_race(program, allow_resets=False):
     """Happens-before by its definition: each thread has the set of accesses that it follows."""
     accesses = []
     for block, steps in enumerate(program.tolist()):
@@ -222,8 +225,12 @@ def has_race(program):
                     follows[t] = set(joined)
                 elif kind:
                     word = (block if operand < 4 else "global", operand)
+                    if allow_resets and kind == WRITE:
+                        kind = (
+                            RESET if (word, ATOMIC) in [accesses[i] for i in follows[t]] else kind
+                        )
                     for i, (other_word, other_kind) in enumerate(accesses):
-                        conflicts = other_word == word and (kind != other_kind or kind == WRITE)
+                        conflicts = other_word == word and {kind, other_kind} not in HARMLESS
                         if conflicts and i not in follows[t]:
                             return True
                     follows[t].add(len(accesses))
@@ -243,7 +250,7 @@ def test_random_programs_get_the_verdict_of_the_definition(mod, has_partial_mask
             races += 1
             assert has_race(program)
         else:
-            assert not has_race(program)
+            assert not has_race(program, allow_resets=True)
     assert 50 < races < 250
 
 
