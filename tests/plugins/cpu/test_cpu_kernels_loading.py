@@ -181,7 +181,8 @@ def test_what_it_cannot_run_does_not_compile(line, message):
     source = f"#include <cooperative_groups.h>\n__global__ void k(int* x) {{ {line} }}"
     with pytest.raises(jitcu.CompilationError, match=message) as caught:
         emulated(source)
-    assert "\n#include" in line or "missing" in line or ".cpp:2" in str(caught.value)
+    has_no_line = any(word in line for word in ("\n#include", "missing", "this_cluster"))
+    assert has_no_line or ".cpp:2" in str(caught.value)
 
 
 def test_ptx_that_is_never_reached_is_no_obstacle():

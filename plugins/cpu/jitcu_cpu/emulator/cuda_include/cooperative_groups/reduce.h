@@ -1,1 +1,2 @@
 #include <cooperative_groups.h>
+#include <cuda/atomic>  // as CUDA's does

@@ -8,6 +8,9 @@
 namespace jitcu_detail {
 
 template <int> struct Unsigned_;
+template <> struct Unsigned_<1> {
+  using type_ = uint8_t;
+};
 template <> struct Unsigned_<2> {
   using type_ = uint16_t;
 };
