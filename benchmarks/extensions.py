@@ -107,9 +107,11 @@ def _emulated_build() -> Result:
     def cold(kind: str) -> Callable[[], float]:
         def timed() -> float:
             arguments = _arguments(next(programs), kind)
-            with tempfile.TemporaryDirectory() as cache:
-                with mock.patch.dict(os.environ, JITCU_CACHE_DIR=cache):
-                    return milliseconds(lambda: load_inline(**arguments, backend="cpu"))
+            with (
+                tempfile.TemporaryDirectory() as cache,
+                mock.patch.dict(os.environ, JITCU_CACHE_DIR=cache),
+            ):
+                return milliseconds(lambda: load_inline(**arguments, backend="cpu"))
 
         return lambda: sorted(timed() for _ in range(_BUILDS_IN_A_TURN))[_BUILDS_IN_A_TURN // 2]
 

@@ -6,6 +6,7 @@ import re
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 from jitcu_core import (
@@ -81,6 +82,8 @@ class EmulatorToolchain(CxxToolchain):
 
     name = "emulator"
     suffixes = (".cu", *CxxToolchain.suffixes)
+    # Existing programs often return before a barrier, and must run unchanged.
+    options = MappingProxyType(EMULATOR_OPTIONS | {"strict_barriers": False})
 
     def plan(self, job: Job) -> Plan:
         return _plan_emulated(job, has_host_code=True)

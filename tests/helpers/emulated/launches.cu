@@ -88,16 +88,28 @@ struct Sides {
   }
 };
 
+__global__ void returns_early() {
+  if (threadIdx.x > 1) return;
+  __syncthreads();
+  results[threadIdx.x] = 1;
+}
+
 __global__ void sides() { results[0] = side(), results[1] = Sides().own; }
 
-static int host_only() {
+#ifdef __CUDA_ARCH__
+#define ARCH __CUDA_ARCH__
+#else
+#define ARCH 7
+#endif
+
+static int host_only(int arch = ARCH) {
 #ifdef __CUDA_ARCH__
   return -1;
 #endif
 #ifdef __x86_64__
   asm volatile("pause");
 #endif
-  return 7;
+  return arch;
 }
 
 #define LAUNCH(kernel, ...) kernel<<<1, 4>>>(__VA_ARGS__)
@@ -126,6 +138,7 @@ int main(int count, char** words) {
   by_reference<<<1, 1>>>(results[2], 9), show("reference");
   own_name<<<1, 1>>>(), show("name");
   changes_arguments<<<1, 4>>>({1, 10}, 0), show("own copies");
+  returns_early<<<1, 4>>>(), show("early return");
   takes_object<<<1, 3>>>(8), show("object");
   outer::inner::Holder<3>::launch(), show("in a class");
   outer::inner::nested<<<1, 1>>>({3, 4}), show("in a namespace");

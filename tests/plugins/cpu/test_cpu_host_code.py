@@ -29,6 +29,7 @@ lambda: 0 2 4 6, 0 0
 reference: 0 0 9 0, 0 0
 name: 111 0 0 0, 0 0
 own copies: 11 21 31 41, 0 0
+early return: 1 1 0 0, 0 0
 object: 8 8 8 0, 0 0
 in a class: 3 0 0 0, 0 0
 in a namespace: 4 0 0 0, 0 0
@@ -236,7 +237,7 @@ def test_what_only_the_host_declares():
         constexpr int tile = 0;
         #endif
         constexpr int tiles = 2 * tile;
-        __global__ void k(int* x) { *x = side() + tiles; }
+        namespace { __global__ void k(int* x) { *x = side() + tiles; } }
         extern "C" int f(jc_stream, int* x) {
           k<<<1, 1>>>(x);
         #ifndef __CUDA_ARCH__
@@ -244,7 +245,11 @@ def test_what_only_the_host_declares():
         #endif
         }
     """
-    lib = ops(source.replace("MORE", "0"), defines={"jc_stream": "cudaStream_t"})
+    lib = ops(
+        source.replace("MORE", "0"),
+        extra_cflags=["-Wall", "-Wextra", "-Werror"],
+        defines={"jc_stream": "cudaStream_t"},
+    )
     assert (lib.f(x := torch.zeros(1, dtype=torch.int32)), x.item()) == (42, 17)
     with pytest.raises(CompilationError, match=r":18: error: host code uses tile, whose decl"):
         ops(source.replace("MORE", "tiles"), defines={"jc_stream": "cudaStream_t"})

@@ -11,7 +11,13 @@ from jitcu_cpu.emulator import flags
 from jitcu_cpu.emulator.instrumentation import Instrumentation
 from jitcu_cpu.emulator.rewrite import Mode, rewrite
 from jitcu_cpu.emulator.rewrite.passes import merge
-from jitcu_cpu.emulator.rewrite.source import sections_of, unescaped
+from jitcu_cpu.emulator.rewrite.source import (
+    EMULATOR_HEADERS,
+    INNER_HEADERS,
+    LEAN_HEADERS,
+    sections_of,
+    unescaped,
+)
 
 _HOOKS = flags.INCLUDE_DIR / "emulator/hooks.cpp"
 # Only C's names stay visible, so that the linker can drop each C++ function that nothing reaches.
@@ -172,15 +178,14 @@ def _read(path: Path) -> str:
 
 def _users_code(text: str) -> str:
     sections, libraries = sections_of(text)
-    own = (each for each in sections if each.file not in libraries or "/jitcu/lean/" in each.file)
+    own = (each for each in sections if each.file not in libraries or LEAN_HEADERS in each.file)
     return "".join(text[each.start : each.end] for each in own)
 
 
 def _tests_arch(text: str, command: Sequence[str]) -> bool:
-    """Whether a flag, or a file that is not the emulator's or the C++ library's, names __CUDA_ARCH__."""
+    """Whether a flag names __CUDA_ARCH__, or a file does that was not written for the emulator."""
     names = {unescaped(section.file) for section in sections_of(text)[0]}
-    paths = [
-        n for n in names if not re.search(r"/cuda_include/|/c\+\+/|/bits/|/jitcu/(lean|detail)/", n)
-    ]
-    texts = (_read(Path(path)) for path in paths if os.path.isfile(path))
-    return any("__CUDA_ARCH_" in each for each in (*command, *texts))
+    ours = (EMULATOR_HEADERS, LEAN_HEADERS, INNER_HEADERS)
+    paths = [Path(name) for name in names if not any(folder in name for folder in ours)]
+    is_in_file = any(b"__CUDA_ARCH_" in path.read_bytes() for path in paths if path.is_file())
+    return is_in_file or any("__CUDA_ARCH_" in flag for flag in command)

@@ -8,14 +8,14 @@ from jitcu_cpu.emulator import missing
 from jitcu_cpu.emulator.rewrite import assembly, launches
 from jitcu_cpu.emulator.rewrite.outline import declarations, device_lambdas, parameter_list
 from jitcu_cpu.emulator.rewrite.shared import rewrite_shared
-from jitcu_cpu.emulator.rewrite.source import DETAIL, NAME, Source
+from jitcu_cpu.emulator.rewrite.source import DETAIL, EMULATOR_HEADERS, INNER_HEADERS, NAME, Source
 
 _ENTRY_CODE = re.compile(r'^# 1 ".*/jitcu/detail/after_source\.h"', re.M)
 _SYNCHRONISES = re.compile(r"__shared__|__sync\w+|__\w+_sync|sync")
 # With __restrict__, clang would keep values across barriers.
 _DROPPED = ("__host__", "__device__", "__restrict__", "__restrict")
 _INLINE = ("inline", "__inline__", "__inline")
-_PTX_SUPPORT = "/cuda_include/emulator/ptx.h"
+_PTX_SUPPORT = f"{EMULATOR_HEADERS}emulator/ptx.h"
 
 
 class Mode(NamedTuple):
@@ -134,7 +134,7 @@ class _Rewriter:
         elif word == "volatile" and not self._is_host_only(at):
             is_of_asm = source.word(at - 1) in ("asm", "__asm__", "__asm")
             file = source.file(at)
-            self.lockstep |= not (is_of_asm or "/jitcu/detail/" in file or "/cuda_include/" in file)
+            self.lockstep |= not (is_of_asm or INNER_HEADERS in file or EMULATOR_HEADERS in file)
 
     def _is_host_only(self, at: int) -> bool:
         """Without host code, the emulator lets kernels call functions that lack __device__."""

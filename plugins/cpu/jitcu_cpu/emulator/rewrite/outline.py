@@ -16,6 +16,7 @@ class Declaration(NamedTuple):
     last: int
     parameters: int | None = None  # of a function's definition: the opening bracket
     body: int | None = None
+    may_be_for_device: bool = False  # an earlier declaration of its name has __device__
 
     def head(self, source: Source) -> list[str]:
         return source.words[self.first : self.body]
@@ -26,22 +27,27 @@ class Declaration(NamedTuple):
 
     def runs_on_device(self, source: Source) -> bool:
         head = self.head(source)  # nvcc can let kernels call any constexpr function
-        return self.body is not None and ("constexpr" in head or not DEVICE_WORDS.isdisjoint(head))
+        is_marked = "constexpr" in head or not DEVICE_WORDS.isdisjoint(head)
+        return self.body is not None and (is_marked or self.may_be_for_device)
 
 
 def declarations(source: Source) -> Iterator[Declaration]:
     words, first, at = source.words, 0, 0
+    device_names = set()
     while at < len(words):
         if words[at] == "{" and at in source.closers:
             parameters = parameter_list(source, first, at)
             if parameters is not None and not _starts_member_value(source, parameters, at):
-                yield Declaration(first, source.closers[at], parameters, at)
+                is_known = words[parameters - 1] in device_names
+                yield Declaration(first, source.closers[at], parameters, at, is_known)
                 first = source.closers[at] + 1
             elif parameters is None and _opens_scope(source, first, at):
                 yield Declaration(first, at)
                 first = at = at + 1
                 continue
         elif words[at] in (";", "}"):
+            if "__device__" in words[first:at] and (opening := parameter_list(source, first, at)):
+                device_names.add(words[opening - 1])
             yield Declaration(first, at)
             first = at + 1
         at = source.closers.get(at, at) + 1

@@ -133,19 +133,33 @@ class _Merger:
 
     def _merge_function(self, ours: Declaration, theirs: Declaration) -> None:
         device, host = self.device, self.host
-        assert ours.body is not None and theirs.body is not None
-        is_same = _words(device, ours.body, ours.last) == _words(host, theirs.body, theirs.last)
-        if is_same or not theirs.runs_on_host(host):
+        assert ours.parameters and ours.body and theirs.parameters and theirs.body
+        if not theirs.runs_on_host(host):
             return
-        body = _placed(host, theirs.body, theirs.last)
-        if ours.runs_on_device(device):
-            own = _placed(device, ours.body, ours.last)
-            body = f"{{ if ({DETAIL}on_device_()) {own} else __host__ {body} }}"
-        elif lambdas := list(device_lambdas(device, ours)):
-            self._check_only_lambdas_differ(ours, theirs, lambdas)
-            return
-        start, end = device.tokens[ours.body].start, device.end_of(ours.last)
-        self.edits.append((start, end, body + _marker(device, ours.last)))
+        if not ours.runs_on_device(device):
+            if lambdas := list(device_lambdas(device, ours)):
+                self._check_only_lambdas_differ(ours, theirs, lambdas)
+            else:
+                self._replace(ours.first, ours.last, _placed(host, theirs.first, theirs.last))
+        elif _words(device, ours.parameters, ours.body) != _words(
+            host, theirs.parameters, theirs.body
+        ):
+            raise device.error(
+                ours.parameters,
+                f"on the CPU, a function for both sides may test __CUDA_ARCH__ only in its body. {_WAY_OUT}",
+            )
+        elif _words(device, ours.body, ours.last) != _words(host, theirs.body, theirs.last):
+            own, other = (
+                _placed(device, ours.body, ours.last),
+                _placed(host, theirs.body, theirs.last),
+            )
+            self._replace(
+                ours.body, ours.last, f"{{ if ({DETAIL}on_device_()) {own} else __host__ {other} }}"
+            )
+
+    def _replace(self, first: int, last: int, text: str) -> None:
+        start, end = self.device.tokens[first].start, self.device.end_of(last)
+        self.edits.append((start, end, text + _marker(self.device, last)))
 
     def _check_only_lambdas_differ(
         self, ours: Declaration, theirs: Declaration, lambdas: list[tuple[int, int]]
@@ -165,14 +179,17 @@ class _Merger:
             )
 
     def _check_differing_names(self) -> None:
-        """A constant or a type can have only the device's meaning, so host code must not use it."""
+        """A constant or a type has only the device's meaning, so host code must not use it at any remove."""
         host = self.host
         for item in self.on_host if self.differing else ():
             start = item.first if item.body is None else item.body
             uses = [at for at in range(start, item.last) if host.words[at] in self.differing]
-            if uses and item.body is None and (name := _declared_name(host, item)):
-                self.differing.setdefault(name, self.differing[host.words[uses[0]]])
-            elif uses and item.runs_on_host(host) and not item.runs_on_device(host):
+            is_for_host = item.runs_on_host(host)
+            if uses and (item.body is None or (is_for_host and item.runs_on_device(host))):
+                self.differing.setdefault(
+                    _declared_name(host, item), self.differing[host.words[uses[0]]]
+                )
+            elif uses and is_for_host:
                 raise host.error(
                     uses[0],
                     f"host code uses {self.differing[host.words[uses[0]]]}, whose declaration depends "

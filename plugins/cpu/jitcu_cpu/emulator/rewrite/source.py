@@ -8,6 +8,10 @@ from typing import NamedTuple
 
 NAME = re.compile(r"[^\W\d][\w$]*")
 DETAIL = "::jitcu_detail::"
+# Parts of the paths of jitcu's own headers.
+EMULATOR_HEADERS = "/jitcu_cpu/emulator/cuda_include/"
+LEAN_HEADERS = "/include/jitcu/lean/"
+INNER_HEADERS = "/include/jitcu/detail/"
 OPENING = ("(", "[", "{")
 ATTRIBUTES = ("alignas", "__attribute__", "decltype", "__typeof__")
 
@@ -44,7 +48,7 @@ def sections_of(text: str) -> tuple[list[Section], set[str]]:
     ]
     # Flag 1 enters a file and 3 marks system code. A system header's macro has only the 3.
     entered = (marker for marker in markers if marker[3].startswith(" 1"))
-    return sections, {m[2] for m in entered if "3" in m[3] or "/jitcu/lean/" in m[2]}
+    return sections, {m[2] for m in entered if "3" in m[3] or LEAN_HEADERS in m[2]}
 
 
 class Source:
@@ -77,7 +81,7 @@ class Source:
                 part = self._text_of(section)
                 if any(word in part for word in _CUDA_WORDS):
                     found.add(section.file)
-                if "__device__" in part and "/cuda_include/" not in section.file:
+                if "__device__" in part and EMULATOR_HEADERS not in section.file:
                     with_device_code.add(section.file)
                 if "asm" in part:
                     with_asm.add(section.file)
