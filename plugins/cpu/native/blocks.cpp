@@ -148,7 +148,7 @@ void Worker::open_block(long long number, unsigned first_thread) {
   block->number = number, block->index = place.block_;
   block->alive = launch->threads - first_thread;
   block->arrived = block->votes = 0;
-  block->pending.clear(), block->named_barriers.clear();
+  block->pending.clear(), block->tracked.clear(), block->named_barriers.clear();
   block->random = launch->module.seed_ * 0xd1342543de82ef95 + number * 0x2545f4914f6cdd1dull;
 
   if (block->threads.size() < launch->threads) block->threads.resize(launch->threads);

@@ -39,7 +39,12 @@ const Runtime_ kRuntime = {
     commit_copies,
     wait_for_copies,
     use_shared,
-    watch};
+    watch,
+    pass_copies,
+    land_copies,
+    multiply,
+    [] { return size_t(this_worker->launch->shape.shared_bytes_); },
+    exit_thread};
 
 static thread_local Failure last_failure;
 static thread_local std::vector<Failure> warnings;

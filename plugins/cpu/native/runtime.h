@@ -8,6 +8,7 @@
 #include <atomic>
 #include <climits>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -126,11 +127,19 @@ struct PendingCopy {
   char* to;
   unsigned size, group;
   char bytes[16];
+  size_t number;  // among its thread's
 };
 
 struct PendingCopies {
   std::vector<PendingCopy> copies;
   unsigned committed_groups = 0;
+  size_t started = 0;
+};
+
+// The copies that a thread had started when it passed them to an mbarrier.
+struct TrackedCopies {
+  PendingCopies* pending;
+  size_t end;
 };
 
 struct NamedBarrier {
@@ -153,6 +162,7 @@ struct Block {
   // These three stay empty in a block that does not use them.
   std::vector<char> slots;  // kSlotBytes for each thread, for collect
   std::vector<PendingCopies> pending;  // by thread
+  std::map<uintptr_t, std::vector<TrackedCopies>> tracked;  // by an mbarrier's address plus a parity
   std::vector<NamedBarrier> named_barriers;
   BlockHistory* history;  // in a race check
 };
@@ -254,6 +264,7 @@ void grid_barrier(Site_ site);
 Word_ exchange(Site_ site, Exchange_ kind, unsigned mask, Word_ value, unsigned source);
 void collect(Site_ site, unsigned mask, void* bytes, size_t size, Combine_ combine);
 void named_barrier(Site_ site, unsigned number, unsigned threads, bool waits);
+void exit_thread();
 void poll(unsigned weight);
 unsigned active_lanes();
 void step(const void* frame, const void* code, bool is_access, const void* read);
@@ -266,6 +277,11 @@ void settle(Worker& worker, unsigned first);  // completes each exchange of a wa
 void copy_async(Site_ site, void* to, const void* from, unsigned size, unsigned from_size);
 void commit_copies();
 void wait_for_copies(unsigned newest_groups);
+void pass_copies(const Word_* barrier, bool parity);
+void land_copies(const Word_* barrier, bool parity);
+
+// products.cpp
+void multiply(void* slots, unsigned present_lanes);
 
 // memory.cpp
 void* place_shared(void** slot, size_t* used, size_t size);

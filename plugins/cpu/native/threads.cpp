@@ -100,6 +100,13 @@ void named_barrier(Site_ site, unsigned number, unsigned threads, bool waits) {
   if (w.races) w.races->leave(number);
 }
 
+void exit_thread() {
+  Worker& w = running();
+  w.warp->alive &= ~w.lane, --w.block->alive;
+  void* ended;
+  switch_fiber(&ended, w.scheduler);
+}
+
 void poll(unsigned weight) {
   if (!this_worker || !this_worker->in_kernel) return;  // host code may use atomics too
   Worker& w = running();

@@ -26,16 +26,16 @@ def emulated(source, *args, name="emulated", **kwargs):
     return jitcu.load_kernels(name, source, *args, backend="cpu", **kwargs)
 
 
-@functools.cache
 def load(way, file, *names, **kwargs):
+    return load_source(way, Path(file).stem, HERE / file, *names, **kwargs)
+
+
+@functools.cache
+def load_source(way, name, source, *names, **kwargs):
     compiler = {"CXX": need("clang++")} if way == "clang" else {}
     with mock.patch.dict(os.environ, compiler):
         return jitcu.load_kernels(
-            Path(file).stem,
-            HERE / file,
-            names or None,
-            backend=device_of(way),
-            **WAYS[way] | kwargs,
+            name, source, names or None, backend=device_of(way), **WAYS[way] | kwargs
         )
 
 

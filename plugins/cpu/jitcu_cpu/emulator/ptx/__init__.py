@@ -18,4 +18,6 @@ def translate(code: str, operands: Sequence[Operand] | None) -> str:
 
     `operands` has the outputs and then the inputs. It is None for an `asm` without a colon.
     """
-    raise UnsupportedError("inline PTX cannot run on the CPU")
+    from jitcu_cpu.emulator.ptx import parser, translator  # late, as most sources have no PTX
+
+    return translator.translate_block(parser.parse(code), operands or ())

@@ -96,6 +96,13 @@ struct Runtime_ {
   // Race check only: before an access. `frame_` is that of the function which makes it, and `code_` is
   // null or an address in that function.
   void (*watch_)(const void*, Size_ size_, Access_, const void* code_, const void* frame_);
+
+  // An mbarrier's phase takes charge of the thread's pending copies. Whoever waits for it lands them all.
+  void (*pass_copies_)(const Word_* barrier_, bool parity_);
+  void (*land_copies_)(const Word_* barrier_, bool parity_);
+  Combine_ multiply_;  // of the slots in ptx/product.h
+  Size_ (*dynamic_shared_bytes_)();
+  void (*exit_)();  // ends the thread
 };
 
 // Exported as jitcu_emulated_module.
