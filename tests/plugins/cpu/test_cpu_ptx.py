@@ -77,7 +77,9 @@ def inputs():
 @functools.cache
 def results(way):
     words = torch.tensor(inputs(), device=device_of(way))
-    options = {} if way == "cuda" else {"opt_level": 0}  # optimising takes ten times as long
+    options = (
+        {} if way == "cuda" else {"options": "--opt-level=0"}
+    )  # optimising takes ten times as long
     load_source(way, "ptx_cases", source_of_cases(), **options).run[len(CASES), SAMPLES](words)
     return words[:, :, 0].tolist()
 
