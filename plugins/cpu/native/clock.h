@@ -10,6 +10,8 @@ class Clock {
  public:
   explicit operator bool() const { return bool(root_); }
 
+  bool is_copy_of(const Clock& other) const { return root_ == other.root_; }
+
   // 0 for a key that it lacks.
   uint32_t operator[](uint64_t key) const {
     const Node* node = root_.get();
@@ -21,11 +23,9 @@ class Clock {
     if ((*this)[key] < time) root_ = join(root_, std::make_shared<Node>(Node{key, 0, time}));
   }
 
-  // Takes the later time for each key, and returns whether that may have changed anything.
-  bool join(const Clock& other) {
-    if (!other.root_ || other.root_ == root_) return false;
-    root_ = join(root_, other.root_);
-    return true;
+  // Takes the later time for each key.
+  void join(const Clock& other) {
+    if (other.root_ && other.root_ != root_) root_ = join(root_, other.root_);
   }
 
  private:

@@ -39,8 +39,10 @@ uint32_t BlockOrder::unordered_since_barrier(const Record& record, unsigned rank
 template <class Includes> void BlockOrder::share_clocks(unsigned first, unsigned count, Includes includes) {
   for (const auto member : {&ThreadClocks::known, &ThreadClocks::fenced_for_block, &ThreadClocks::fenced_for_grid}) {
     Clock all;
+    const Clock* last = &all;  // most threads have copies of one clock
     for (unsigned i = 0; i < count; ++i)
-      if (includes(i)) all.join(clocks_[first + i].*member);
+      if (const Clock& own = clocks_[first + i].*member; includes(i) && !own.is_copy_of(*last))
+        all.join(own), last = &own;
     for (unsigned i = 0; all && i < count; ++i)
       if (includes(i)) clocks_[first + i].*member = all;
   }

@@ -157,7 +157,7 @@ __global__ void unwritten(int* x, int which) {
   __syncthreads();
   if (which == 0) x[blockIdx.x * 64 + t] = s[t];  // unwritten
   if (which == 1) atomicAdd(s + 64, 1);  // unwritten sum
-  if (which == 2) atomicExch(s + 64, t);
+  if (which == 2) atomicExch(s + 64, t - 1);
   if (which == 3 && s[t] < 0) __trap();  // unwritten cause
 }
 

@@ -48,16 +48,21 @@ inline void check_atomic_([[maybe_unused]] const void* at_, [[maybe_unused]] Siz
 #endif
 }
 
-// `kind_` is what the race check sees if the value changes.
+// What the race check is told of an atomic. A store is a write even if it repeats the value.
+constexpr Access_ seen_as_(Access_ kind_, bool changes_) {
+  if (kind_ == Access_::atomic_read_) return changes_ ? Access_::atomic_write_ : kind_;
+  if (changes_ || kind_ == Access_::atomic_write_) return kind_;
+  return kind_ == Access_::compare_and_write_ ? Access_::compare_ : Access_::atomic_read_;
+}
+
 template <class Value_, class Change_>
-JITCU_UNWATCHED_ inline Value_ update_(Value_* at_, Change_ change_, Access_ kind_ = Access_::atomic_write_) {
+JITCU_UNWATCHED_ inline Value_ update_(Value_* at_, Change_ change_, Access_ kind_ = Access_::atomic_read_) {
   using Bits_ = typename Unsigned_<sizeof(Value_)>::type_;
   check_atomic_(at_, sizeof *at_);
   Bits_ old_ = __atomic_load_n((Bits_*)at_, __ATOMIC_ACQUIRE), new_;
   do {
     new_ = bit_cast_<Bits_>(Value_(change_(bit_cast_<Value_>(old_))));
-    const Access_ read_ = kind_ == Access_::compare_and_write_ ? Access_::compare_ : Access_::atomic_read_;
-    watch_(new_ == old_ ? read_ : kind_, (const void*)at_, sizeof *at_);
+    watch_(seen_as_(kind_, new_ != old_), (const void*)at_, sizeof *at_);
   } while (new_ != old_ &&
            !__atomic_compare_exchange_n((Bits_*)at_, &old_, new_, true, __ATOMIC_SEQ_CST, __ATOMIC_ACQUIRE));
   poll_(new_ == old_ ? idle_ : busy_);

@@ -30,7 +30,7 @@ enum class Exchange_ : int { sync_, shuffle_, ballot_, match_, add_, min_, max_,
 // The weights of polls; one that saw no change is `idle_`. When they add up to `patience_`, others run.
 enum : unsigned { busy_ = 1, idle_ = 256, patience_ = 32 * idle_ };
 
-// What the race check is told of. An atomic that changes nothing is a read. A comparison is atomicCAS,
+// What the race check is told of. An update that changes nothing is a read. A comparison is atomicCAS,
 // atomicMin or atomicMax. An update uses the old value, and a write may not.
 enum class Access_ : int {
   read_,
