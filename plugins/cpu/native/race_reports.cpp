@@ -119,8 +119,7 @@ void Races::explain(Failure& failure) {
 }
 
 void Races::give_up() {
-  report(
-      {false, "the race check stopped, since it may use only a quarter of the machine's memory. Use smaller arrays."});
+  report({false, "the race check ran out of memory, of which it may use a quarter. Use smaller arrays."});
   worker_.races = nullptr;
 }
 

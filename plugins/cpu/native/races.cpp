@@ -10,6 +10,8 @@ namespace emulator {
 
 #define ALWAYS_INLINE __attribute__((always_inline)) inline
 
+constexpr unsigned kSpinningReads = 4096;
+
 Races::Races(Worker& worker, Launch& launch)
     : worker_(worker),
       launch_(launch),
@@ -45,12 +47,11 @@ ALWAYS_INLINE Record Races::concurrent(const Cell& cell, int plane) const {
 
 // Of two concurrent earlier accesses it keeps the more distant, which the fewest barriers can order. So
 // with __syncthreads and whole warps, whatever races with one that was dropped races with one that was kept.
-ALWAYS_INLINE void Races::remember(const Cell& cell, int plane, const Record& access) {
+// Returns whether the thread has made this very access before.
+ALWAYS_INLINE bool Races::remember(const Cell& cell, int plane, const Record& access) {
   Record& latest = cell[plane];
-  if (latest.warp == access.warp && latest.time == access.time && latest.origin == access.origin) {
-    latest.lanes |= access.lanes;
-    return;
-  }
+  if (latest.warp == access.warp && latest.time == access.time && latest.origin == access.origin)
+    return std::exchange(latest.lanes, latest.lanes | access.lanes) & access.lanes;
   const BlockOrder& order = history_->order;
   if (order.unordered(latest, rank_)) {
     const auto distance = [&](const Record& to) { return (to.warp != access.warp) + !order.has_warp(to.warp); };
@@ -58,6 +59,7 @@ ALWAYS_INLINE void Races::remember(const Cell& cell, int plane, const Record& ac
     if (distance(other) < distance(latest) || !order.unordered(other, rank_)) other = latest;
   }
   latest = access;
+  return false;
 }
 
 // Whether the thread follows an atomic or volatile read of the cell's latest value. It may then reset the
@@ -139,7 +141,7 @@ void Races::settle_doubts() {
 void Races::write(const char* address, size_t size, const Record& access) {
   suspend_thread();
   visit_cells(address, size, [&](const Cell& cell) {
-    if (check_write(cell, access)) return remember(cell, kWrite, access);
+    if (check_write(cell, access)) return void(remember(cell, kWrite, access));
     cell[kWrite] = access;
     if (Record* other = cell.find(kWrite + 1)) *other = {};
   });
@@ -153,9 +155,11 @@ ALWAYS_INLINE void Races::access(const char* address, size_t size, Access_ kind,
   bool is_written = false;  // in any part, since a struct's padding never is
   visit_cells(address, size, [&](const Cell& cell) __attribute__((always_inline)) {
     is_written |= check_read(cell, read);
-    remember(cell, kRead, read);
+    repeated_reads_ = remember(cell, kRead, read) ? repeated_reads_ + 1 : 0;
   });
   if (!is_written && is_shared(address)) note_unwritten_read(address, size, read);
+  // It may be spinning on a plain variable, a race that shows only if the writer gets to run.
+  if (repeated_reads_ > kSpinningReads) repeated_reads_ = 0, poll(patience_);
 }
 
 void Races::access_strongly(const char* address, size_t size, Access_ kind, uint32_t origin) {

@@ -68,7 +68,7 @@ class Races {
   bool is_shared(const char* address) const { return Span{worker_.arena, kArenaBytes}.holds(address, 1); }
   Record concurrent(const Cell& cell, int plane) const;
   template <class Visit> void visit_cells(const char* address, size_t size, Visit visit);
-  void remember(const Cell& cell, int plane, const Record& access);
+  bool remember(const Cell& cell, int plane, const Record& access);
   bool check_read(const Cell& cell, const Record& access);
   bool check_write(const Cell& cell, const Record& access);
   bool has_seen_strong_writes(const Cell& cell) const;
@@ -91,6 +91,7 @@ class Races {
   Launch& launch_;
   BlockHistory* history_ = nullptr;
   unsigned rank_ = 0;
+  unsigned repeated_reads_ = 0;  // in a row
   long long spare_bytes_;
   Shadow global_;
   Origins origins_;

@@ -140,6 +140,12 @@ __global__ void chain(int* x, int is_fenced) {
   atomicExch(flag, 1);
 }
 
+__global__ void plain_spin(int* x, int writer) {
+  if (blockIdx.x * 64 + threadIdx.x == writer) x[0] = 1;
+  while (threadIdx.x == 0 && !x[0]) {
+  }
+}
+
 __global__ void grid_steps(int* x, int skip) {
   const auto grid = cooperative_groups::this_grid();
   const int i = grid.thread_rank();

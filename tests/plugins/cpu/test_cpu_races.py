@@ -162,6 +162,11 @@ def test_order_passes_along_a_chain_of_blocks(mod):
     expect(mod.chain[100, 32], 0, RACE)
 
 
+@pytest.mark.parametrize("writer", [1, 63, 130])
+def test_a_spin_on_a_plain_variable_is_a_race_and_no_hang(mod, writer):
+    expect(mod.plain_spin[3, 64], writer, RACE)
+
+
 def test_a_grid_barrier(mod):
     for skip, result in enumerate([[*range(255, -1, -1)], RACE, RACE]):
         expect(mod.grid_steps.configure(4, 64, cooperative=True), skip, result)
