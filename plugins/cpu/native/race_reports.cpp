@@ -119,7 +119,7 @@ void Races::explain(Failure& failure) {
 }
 
 void Races::give_up() {
-  report({false, "the race check ran out of memory, of which it may use a quarter. Use smaller arrays."});
+  report({false, "the race check ran out of memory; its limit is a quarter of the machine's. Use smaller arrays."});
   worker_.races = nullptr;
 }
 
