@@ -10,6 +10,11 @@ _MARKS = {"cpu": [], "cuda": [pytest.mark.gpu]}
 MATRIX = [pytest.param(way, marks=_MARKS.get(way, [pytest.mark.slow])) for way in WAYS]
 
 
+def compiler_of(way):
+    """NVRTC cannot take all of these libraries' headers."""
+    return {"toolchain": "nvcc"} if way == "cuda" else {}
+
+
 def run(kernel, way, grid, block, *args):
     """Launches on copies of the tensors on the way's device, and copies them back."""
     moved = [arg.to(device_of(way)) if torch.is_tensor(arg) else arg for arg in args]

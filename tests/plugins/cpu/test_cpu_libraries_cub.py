@@ -1,12 +1,17 @@
 """The emulator's CUB gives what the real one gives on a GPU, where these tests also run."""
 
 import itertools
+import re
+import subprocess
+import sys
 
 import pytest
 import torch
-from emulated import load
-from emulated.libraries import MATRIX, run, same_bits
+from emulated import HERE, emulated, load
+from emulated.libraries import MATRIX, compiler_of, run, same_bits
 from torch.testing import assert_close
+
+import jitcu
 
 REDUCTIONS = {
     "reduce<20, 5, 2>": (20, 5),
@@ -29,10 +34,9 @@ def seeded():
 
 
 def results(way, name, block, rows, width, *args, dtype=torch.float32):
-    toolchain = {"toolchain": "nvcc"} if way == "cuda" else {}
     names = (*REDUCTIONS, *SCANS, *WARPS, "arrange", "adjacent", "sorts")
     out = torch.zeros(rows, width, dtype=dtype)
-    run(load(way, "cub.cu", *names, **toolchain)[name], way, 1, block, out, *args)
+    run(load(way, "cub.cu", *names, **compiler_of(way))[name], way, 1, block, out, *args)
     return out
 
 
@@ -90,8 +94,8 @@ def test_warp_reduce_and_scan(way, name):
     expected = [shifted(sums, 0), sums[:, -1:], 2 + sums, 2 + shifted(sums, 0), warps[:, 3:4]]
     assert_close(out[4:], torch.stack(torch.broadcast_tensors(*expected)).view(5, n))
     if way == "cuda":
-        emulated = results("cpu", name, n, 9, n, x, flags)
-        assert same_bits(out[~emulated.isnan()], emulated[~emulated.isnan()])
+        on_cpu = results("cpu", name, n, 9, n, x, flags)
+        assert same_bits(out[~on_cpu.isnan()], on_cpu[~on_cpu.isnan()])
 
 
 def test_loads_stores_and_exchanges(way):
@@ -123,3 +127,55 @@ def test_sorts_are_stable(way):
     expected.append(whole.view(8, 24).sort().values.flatten())
     for row, wanted in zip(out, expected, strict=True):
         assert row[: len(wanted)].tolist() == wanted.tolist()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("backend", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_device_wide_algorithms(backend):
+    x = (torch.randint(-3, 4, (2100,)) * (1 + torch.arange(2100) // 500)).tolist()
+    command = [sys.executable, "-m", "jitcu", "run", "--backend", backend, HERE / "cub_device.cu"]
+    printed = subprocess.check_output([*command, *map(str, x)], text=True)
+    peaks = list(itertools.accumulate(x, max))
+    runs = [list(run) for _, run in itertools.groupby(x)]
+    assert [list(map(int, line.split())) for line in printed.splitlines()] == [
+        [sum(x), min(x), max(x), x.index(max(x))],
+        [max(x[:10]), -(2**31), max(x[10:])],
+        peaks,
+        list(itertools.accumulate(peaks[:-1], initial=0)),
+        [value for value in x if value % 2],
+        [i for i, value in enumerate(x) if value],
+        [run[0] for run in runs],
+        [len(run) for run in runs],
+        sorted(range(len(x)), key=lambda i: -x[i]),
+        sorted(x[:10]) + sorted(x[10:]),
+        sorted(x),
+    ]
+
+
+# Each is a collective, and a call of it on `items`.
+REUSED = {
+    "reduce": ("BlockReduce<int, 64>", "Sum(items)"),
+    "scan": ("BlockScan<int, 64, cub::BLOCK_SCAN_WARP_SCANS>", "InclusiveSum(items, items)"),
+    "load": ("BlockLoad<int, 64, 2, cub::BLOCK_LOAD_TRANSPOSE>", "Load(x + 128 * round, items)"),
+    "sort": ("BlockRadixSort<int, 64, 2>", "Sort(items)"),
+}
+
+
+@pytest.mark.slow
+def test_reusing_storage_needs_a_barrier():
+    source = "#include <cub/cub.cuh>\n" + "".join(
+        f"""__global__ void {name}(const int* x, bool waits) {{
+          __shared__ cub::{collective}::TempStorage storage;
+          for (int round = 0; round < 2; ++round) {{
+            int items[2] = {{x[threadIdx.x + 64 * round], round}};
+            cub::{collective}(storage).{call};
+            if (waits) __syncthreads();
+          }}
+        }}"""
+        for name, (collective, call) in REUSED.items()
+    )
+    mod, x = emulated(source, check_races=True), torch.arange(256).int()
+    for name, (_, call) in REUSED.items():
+        mod[name][1, 64](x, True)
+        with pytest.raises(jitcu.KernelError, match=rf"(?s)race.*`storage`.*{re.escape(call)}"):
+            mod[name][1, 64](x, False)

@@ -7,7 +7,7 @@ import operator
 import pytest
 import torch
 from emulated import load
-from emulated.libraries import MATRIX, run, same_bits
+from emulated.libraries import MATRIX, compiler_of, run, same_bits
 from torch.testing import assert_close
 
 import jitcu
@@ -22,7 +22,7 @@ def way(request):
 
 
 def launch(way, name, grid, block, *args):
-    run(load(way, "groups.cu", *NAMES)[name], way, grid, block, *args)
+    run(load(way, "groups.cu", *NAMES, **compiler_of(way))[name], way, grid, block, *args)
 
 
 def zeros(*shape):
