@@ -27,7 +27,8 @@ _SECTIONS = ("-ffunction-sections", "-fdata-sections")
 # A word that these miss is the compiler's error, and never a wrong result.
 _NEEDS_PRELUDE = {
     "host_prelude.h": r"<<\s*<|\b(?:cuda(?!Grid|Trigger)[A-Z]\w+|main|CLOCKS_PER_SEC|str(?:n?cmp|len|cpy))\b",
-    "std_prelude.h": r"\bstd\s*::|\b(?:ptrdiff_t|U?(?:INT|LONG|LLONG|SHRT|CHAR)_M(?:IN|AX)|CHAR_BIT)\b",
+    "std_prelude.h": r"\bstd\s*::|\b(?:ptrdiff_t|U?(?:INT|LONG|LLONG|SHRT|CHAR)_M(?:IN|AX)|CHAR_BIT)\b"
+    r"|\b(?:__(?:v[acihmns]|dp2a|ull2|fmaf_ieee|barrier_sync|prof_)|erfcx|cyl_bessel|fdivide\b|r?normf?\s*\()",
 }
 
 Staging = Generator[Sequence[Step], Sequence[str], str]
