@@ -40,6 +40,15 @@ struct Square {
 struct AddSecondToFirst {
   template <class Tuple> __device__ void operator()(Tuple both) const { thrust::get<0>(both) += thrust::get<1>(both); }
 };
+struct Side {
+  __host__ __device__ int operator()(int) const {
+#ifdef __CUDA_ARCH__
+    return 1;
+#else
+    return 0;
+#endif
+  }
+};
 struct Draw {
   __device__ int operator()(int i) const {
     thrust::default_random_engine engine(42);
@@ -127,6 +136,15 @@ int main() {
                         thrust::inner_product(digits.begin(), digits.end(), runs.begin(), 0),
                         int(thrust::count(flags.begin(), flags.end(), true)),
                         int(thrust::minmax_element(runs.begin(), runs.end()).second - runs.begin())});
+
+  thrust::host_vector<int> sides(4);
+  thrust::transform(a.rbegin(), a.rbegin() + 1, a.begin(), Side());
+  thrust::transform(thrust::device, a.data().get() + 1, a.data().get() + 2, a.data().get() + 1, Side());
+  thrust::copy_n(a.begin(), 2, sides.begin());
+  sides[2] = sides[3] = 7;
+  thrust::transform(sides.rbegin(), sides.rbegin() + 1, sides.rbegin(), Side());
+  thrust::transform(thrust::host, &sides[2], &sides[3], &sides[2], Side());
+  show("sides", sides);
 
   // A running sum of these floats would be off by 1 %.
   const auto tenths = thrust::make_constant_iterator(0.1f);

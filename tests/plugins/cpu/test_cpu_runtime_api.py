@@ -38,6 +38,7 @@ iterators: 9 1 1 25 81
 partition: 3 1 1 5 9 4 2 6
 random: 10 89 21 67 72 83 67 96
 numbers: 31 273 29 3 4
+sides: 1 1 0 0
 long sums: 1e+05 1e+05
 """,
 }

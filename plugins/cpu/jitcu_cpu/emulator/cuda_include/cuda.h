@@ -15,7 +15,7 @@
 typedef uint32_t cuuint32_t;
 typedef uint64_t cuuint64_t;
 typedef int CUdevice;
-typedef unsigned long long CUdeviceptr, CUmemGenericAllocationHandle;
+typedef unsigned long long CUdeviceptr, CUtexObject, CUsurfObject, CUmemGenericAllocationHandle;
 typedef struct CUctx_st* CUcontext;
 typedef struct CUmod_st* CUmodule;
 typedef struct CUfunc_st* CUfunction;
@@ -75,4 +75,34 @@ JITCU_NOT_EMULATED_(CUresult, cuGetErrorString, cuGetErrorName, cuInit, cuDriver
     cuStreamCreate, cuStreamWaitEvent, cuStreamSynchronize, cuStreamDestroy, cuEventCreate, cuEventRecord,
     cuEventSynchronize, cuEventDestroy, cuEventElapsedTime, cuFuncGetAttribute, cuFuncSetAttribute, cuLaunchKernel,
     cuLaunchCooperativeKernel, cuTensorMapEncodeTiled, cuTensorMapEncodeIm2col, cuGetProcAddress)
+
+enum CUmemLocationType { CU_MEM_LOCATION_TYPE_INVALID, CU_MEM_LOCATION_TYPE_DEVICE, CU_MEM_LOCATION_TYPE_HOST };
+enum CUmemAllocationType { CU_MEM_ALLOCATION_TYPE_INVALID, CU_MEM_ALLOCATION_TYPE_PINNED };
+enum CUmemAllocationHandleType { CU_MEM_HANDLE_TYPE_NONE, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR };
+enum CUmemAllocationCompType { CU_MEM_ALLOCATION_COMP_NONE, CU_MEM_ALLOCATION_COMP_GENERIC };
+enum CUmemAllocationGranularity_flags { CU_MEM_ALLOC_GRANULARITY_MINIMUM, CU_MEM_ALLOC_GRANULARITY_RECOMMENDED };
+enum CUmemAccess_flags { CU_MEM_ACCESS_FLAGS_PROT_NONE, CU_MEM_ACCESS_FLAGS_PROT_READ,
+    CU_MEM_ACCESS_FLAGS_PROT_READWRITE = 3 };
+
+JITCU_NOT_EMULATED_(CUresult, cuMemAddressReserve, cuMemAddressFree, cuMemCreate, cuMemRelease, cuMemMap, cuMemUnmap,
+    cuMemSetAccess, cuMemGetAllocationGranularity, cuMemGetAllocationPropertiesFromHandle,
+    cuMemExportToShareableHandle, cuMemImportFromShareableHandle)
 // clang-format on
+
+struct CUmemLocation {
+  CUmemLocationType type;
+  int id;
+};
+struct CUmemAccessDesc {
+  CUmemLocation location;
+  CUmemAccess_flags flags;
+};
+struct CUmemAllocationProp {
+  CUmemAllocationType type;
+  CUmemAllocationHandleType requestedHandleTypes;
+  CUmemLocation location;
+  void* win32HandleMetaData;
+  struct {
+    unsigned char compressionType, gpuDirectRDMACapable;
+  } allocFlags;
+};

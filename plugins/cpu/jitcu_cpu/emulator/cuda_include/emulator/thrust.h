@@ -1,13 +1,7 @@
-// The common part of Thrust, which nearly every header under thrust/ gives whole. An algorithm runs on the
-// thread that calls it, whatever its execution policy.
+// The common part of Thrust, which nearly every header under thrust/ gives whole.
 #pragma once
 
-#include <emulator/thrust/algorithms.h>
-#include <emulator/thrust/functional.h>
-#include <emulator/thrust/iterators.h>
-#include <emulator/thrust/memory.h>
-#include <emulator/thrust/reductions.h>
-#include <emulator/thrust/sorting.h>
+#include <emulator/thrust/dispatch.h>
 
 // Sources rely on Thrust to bring these.
 #include <iostream>

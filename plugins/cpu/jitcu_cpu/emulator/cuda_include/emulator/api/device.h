@@ -155,6 +155,7 @@ inline cudaError_t cudaDeviceSetCacheConfig(cudaFuncCache cache_) {
   jitcu_detail::device_settings_.cache_ = cache_;
   return jitcu_detail::check_device_();
 }
+inline cudaError_t cudaThreadSetCacheConfig(cudaFuncCache cache_) { return cudaDeviceSetCacheConfig(cache_); }
 inline cudaError_t cudaDeviceGetCacheConfig(cudaFuncCache* cache_) {
   return jitcu_detail::answer_(cache_, jitcu_detail::device_settings_.cache_);
 }

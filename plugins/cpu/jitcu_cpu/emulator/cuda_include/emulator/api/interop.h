@@ -38,7 +38,7 @@ JITCU_NOT_EMULATED_(cudaError_t, cudaGraphicsUnregisterResource, cudaGraphicsRes
 JITCU_NOT_EMULATED_(cudaError_t, cudaIpcGetEventHandle, cudaIpcOpenEventHandle, cudaIpcGetMemHandle,
     cudaIpcOpenMemHandle, cudaIpcCloseMemHandle, cudaImportExternalMemory, cudaExternalMemoryGetMappedBuffer,
     cudaDestroyExternalMemory, cudaImportExternalSemaphore, cudaSignalExternalSemaphoresAsync,
-    cudaWaitExternalSemaphoresAsync, cudaDestroyExternalSemaphore, cudaMemPoolSetAccess, cudaMemPoolGetAccess,
+    cudaWaitExternalSemaphoresAsync, cudaDestroyExternalSemaphore, cudaMemPoolGetAccess,
     cudaMemPoolExportToShareableHandle, cudaMemPoolImportFromShareableHandle, cudaMemPoolExportPointer,
     cudaMemPoolImportPointer)
 JITCU_NOT_EMULATED_(cudaError_t, cudaDeviceGetByPCIBusId, cudaSetValidDevices, cudaStreamCopyAttributes,

@@ -74,6 +74,15 @@ inline cudaError_t cudaMemPoolDestroy(cudaMemPool_t pool_) {
 }
 
 inline cudaError_t cudaMemPoolTrimTo(cudaMemPool_t pool_, size_t) { return jitcu_detail::check_pool_(pool_); }
+// The one device has access already, and cannot lose it.
+inline cudaError_t cudaMemPoolSetAccess(cudaMemPool_t pool_, const cudaMemAccessDesc* wanted_, size_t count_) {
+  JITCU_TRY_(jitcu_detail::check_pool_(pool_));
+  for (size_t i_ = 0; i_ < count_; ++i_) {
+    JITCU_REQUIRE_(jitcu_detail::device_of_(wanted_[i_].location) == 0, InvalidDevice);
+    JITCU_REQUIRE_(wanted_[i_].flags == cudaMemAccessFlagsProtReadWrite, InvalidDevice);
+  }
+  return cudaSuccess;
+}
 inline cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t pool_, cudaMemPoolAttr attribute_, void* value_) {
   return jitcu_detail::copy_pool_attribute_(pool_, attribute_, value_, true);
 }

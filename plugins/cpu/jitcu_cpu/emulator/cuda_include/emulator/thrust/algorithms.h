@@ -9,10 +9,9 @@
 #define JITCU_AS_STANDARD_(name_)                                                          \
   template <class It_, class... Args_> auto name_(It_ first_, It_ last_, Args_... args_) { \
     return std::name_(first_, last_, args_...);                                            \
-  }                                                                                        \
-  JITCU_WITH_POLICY_(name_)
+  }
 
-namespace thrust {
+namespace thrust::serial_ {
 
 // clang-format off
 JITCU_AS_STANDARD_(copy) JITCU_AS_STANDARD_(fill) JITCU_AS_STANDARD_(generate) JITCU_AS_STANDARD_(transform)
@@ -32,7 +31,7 @@ JITCU_AS_STANDARD_(set_difference) JITCU_AS_STANDARD_(set_symmetric_difference)
   return last_;
 }
 template <class It_, class Count_, class Function_> It_ for_each_n(It_ first_, Count_ count_, Function_ function_) {
-  return thrust::for_each(first_, first_ + count_, function_);
+  return serial_::for_each(first_, first_ + count_, function_);
 }
 template <class It_, class Count_, class Out_> Out_ copy_n(It_ first_, Count_ count_, Out_ out_) {
   return std::copy_n(first_, count_, out_);
@@ -48,7 +47,7 @@ template <class It_, class Function_> void tabulate(It_ first_, It_ last_, Funct
   for (std::ptrdiff_t i_ = 0; i_ < last_ - first_; ++i_) first_[i_] = function_(i_);
 }
 template <class It_, class T_ = Value_<It_>> void sequence(It_ first_, It_ last_, T_ start_ = 0, T_ step_ = 1) {
-  thrust::tabulate(first_, last_, [&](std::ptrdiff_t i_) { return start_ + step_ * T_(i_); });
+  serial_::tabulate(first_, last_, [&](std::ptrdiff_t i_) { return start_ + step_ * T_(i_); });
 }
 
 template <class Map_, class It_, class Out_> Out_ gather(Map_ first_, Map_ last_, It_ from_, Out_ out_) {
@@ -69,7 +68,7 @@ template <class It_, class Other_> Other_ swap_ranges(It_ first_, It_ last_, Oth
   return other_;
 }
 template <class It_> void reverse(It_ first_, It_ last_) {
-  thrust::swap_ranges(first_, first_ + (last_ - first_) / 2, std::make_reverse_iterator(last_));
+  serial_::swap_ranges(first_, first_ + (last_ - first_) / 2, std::make_reverse_iterator(last_));
 }
 
 // Each of these tests a stencil if it is given one, and otherwise the elements.
@@ -80,20 +79,20 @@ Out_ copy_if(It_ first_, It_ last_, Stencil_ stencil_, Out_ out_, Test_ test_) {
   return out_;
 }
 template <class It_, class Out_, class Test_> Out_ copy_if(It_ first_, It_ last_, Out_ out_, Test_ test_) {
-  return thrust::copy_if(first_, last_, first_, out_, test_);
+  return serial_::copy_if(first_, last_, first_, out_, test_);
 }
 template <class It_, class Stencil_, class Out_, class Test_>
 Out_ remove_copy_if(It_ first_, It_ last_, Stencil_ stencil_, Out_ out_, Test_ test_) {
-  return thrust::copy_if(first_, last_, stencil_, out_, std::not_fn(test_));
+  return serial_::copy_if(first_, last_, stencil_, out_, std::not_fn(test_));
 }
 template <class It_, class Out_, class Test_> Out_ remove_copy_if(It_ first_, It_ last_, Out_ out_, Test_ test_) {
-  return thrust::remove_copy_if(first_, last_, first_, out_, test_);
+  return serial_::remove_copy_if(first_, last_, first_, out_, test_);
 }
 template <class It_, class Stencil_, class Test_> It_ remove_if(It_ first_, It_ last_, Stencil_ stencil_, Test_ test_) {
-  return thrust::remove_copy_if(first_, last_, stencil_, first_, test_);
+  return serial_::remove_copy_if(first_, last_, stencil_, first_, test_);
 }
 template <class It_, class Test_> It_ remove_if(It_ first_, It_ last_, Test_ test_) {
-  return thrust::remove_if(first_, last_, first_, test_);
+  return serial_::remove_if(first_, last_, first_, test_);
 }
 template <class It_, class Stencil_, class Out_, class Function_, class Test_>
 Out_ transform_if(It_ first_, It_ last_, Stencil_ stencil_, Out_ out_, Function_ function_, Test_ test_) {
@@ -103,14 +102,14 @@ Out_ transform_if(It_ first_, It_ last_, Stencil_ stencil_, Out_ out_, Function_
 }
 template <class It_, class Out_, class Function_, class Test_>
 Out_ transform_if(It_ first_, It_ last_, Out_ out_, Function_ function_, Test_ test_) {
-  return thrust::transform_if(first_, last_, first_, out_, function_, test_);
+  return serial_::transform_if(first_, last_, first_, out_, function_, test_);
 }
 template <class It_, class Stencil_, class Test_, class T_>
 void replace_if(It_ first_, It_ last_, Stencil_ stencil_, Test_ test_, const T_& value_) {
-  thrust::transform_if(first_, last_, stencil_, first_, [&](const auto&) { return value_; }, test_);
+  serial_::transform_if(first_, last_, stencil_, first_, [&](const auto&) { return value_; }, test_);
 }
 template <class It_, class Test_, class T_> void replace_if(It_ first_, It_ last_, Test_ test_, const T_& value_) {
-  thrust::replace_if(first_, last_, first_, test_, value_);
+  serial_::replace_if(first_, last_, first_, test_, value_);
 }
 
 template <class It_, class Out_, class Subtract_ = minus<Value_<It_>>>
@@ -127,14 +126,6 @@ template <class It_, class Less_ = less<>> pair<It_, It_> minmax_element(It_ fir
   return {std::min_element(first_, last_, less_), std::max_element(first_, last_, less_)};
 }
 
-// clang-format off
-JITCU_WITH_POLICY_(for_each) JITCU_WITH_POLICY_(for_each_n) JITCU_WITH_POLICY_(copy_n) JITCU_WITH_POLICY_(fill_n)
-JITCU_WITH_POLICY_(generate_n) JITCU_WITH_POLICY_(tabulate) JITCU_WITH_POLICY_(sequence) JITCU_WITH_POLICY_(gather)
-JITCU_WITH_POLICY_(scatter) JITCU_WITH_POLICY_(swap_ranges) JITCU_WITH_POLICY_(reverse) JITCU_WITH_POLICY_(copy_if)
-JITCU_WITH_POLICY_(remove_copy_if) JITCU_WITH_POLICY_(remove_if) JITCU_WITH_POLICY_(transform_if)
-JITCU_WITH_POLICY_(replace_if) JITCU_WITH_POLICY_(adjacent_difference) JITCU_WITH_POLICY_(minmax_element)
-// clang-format on
-
-}  // namespace thrust
+}  // namespace thrust::serial_
 
 #undef JITCU_AS_STANDARD_

@@ -1,7 +1,5 @@
-// Thrust's tuples, function objects and execution policies.
+// Thrust's tuples and function objects.
 #pragma once
-
-#include <driver_types.h>
 
 #include <functional>
 #include <tuple>
@@ -57,20 +55,4 @@ template <class Function_> struct zip_function {
 };
 template <class Function_> zip_function<Function_> make_zip_function(Function_ function_) { return function_; }
 
-struct Policy_ {
-  constexpr Policy_ on(cudaStream_t) const { return {}; }
-  template <class Allocator_> constexpr Policy_ operator()(const Allocator_&) const { return {}; }
-};
-inline constexpr Policy_ host, device, seq;
-namespace cuda {
-inline constexpr Policy_ par, par_nosync;
-}
-namespace system {
-namespace cuda = thrust::cuda;
-}
-
 }  // namespace thrust
-
-// Follows an algorithm's overloads, and adds the one that takes a policy first.
-#define JITCU_WITH_POLICY_(name_) \
-  template <class... Args_> auto name_(Policy_, Args_... args_) { return thrust::name_(args_...); }

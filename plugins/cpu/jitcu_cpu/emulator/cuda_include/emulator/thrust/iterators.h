@@ -17,6 +17,16 @@ template <class It_> struct iterator_value {
   using type = Value_<It_>;
 };
 
+// Whether this is an iterator over the host's memory, as any is that Thrust did not make.
+template <class T_, class = void> struct OnHost_ : std::false_type {};
+template <class T_> struct OnHost_<T_*> : std::is_object<T_> {};
+template <class It_> struct OnHost_<It_, std::void_t<typename It_::iterator_category>> {
+  template <class Own_> static constexpr auto test_(Own_*) -> decltype(bool(Own_::on_host_)) { return Own_::on_host_; }
+  template <class Inner_> static constexpr bool test_(reverse_iterator<Inner_>*) { return OnHost_<Inner_>::value; }
+  static constexpr bool test_(...) { return true; }
+  static constexpr bool value = test_((It_*)nullptr);
+};
+
 // Gives `Self_` the operators of an iterator. It has operator*, move_(steps), and position_() to subtract.
 template <class Self_, class Element_, class Result_> struct Iterator_ {
   using value_type = std::remove_cv_t<Element_>;
@@ -24,6 +34,7 @@ template <class Self_, class Element_, class Result_> struct Iterator_ {
   using pointer = void;
   using difference_type = std::ptrdiff_t;
   using iterator_category = std::random_access_iterator_tag;
+  static constexpr bool on_host_ = false;
 
   reference operator[](difference_type steps_) const { return *(static_cast<const Self_&>(*this) + steps_); }
   Self_& operator+=(difference_type steps_) {
@@ -95,6 +106,7 @@ template <class Function_> struct Assignable_ {
 template <class Function_, class It_, class Result_ = std::invoke_result_t<Function_&, Reference_<It_>>,
           class Element_ = std::decay_t<Result_>>
 struct transform_iterator : Iterator_<transform_iterator<Function_, It_, Result_, Element_>, Element_, Result_> {
+  static constexpr bool on_host_ = OnHost_<It_>::value;
   It_ base_;
   Assignable_<Function_> held_;
   transform_iterator(It_ first_, Function_ function_) : base_(first_), held_(function_) {}
@@ -109,6 +121,7 @@ template <class It_, class Function_> auto make_transform_iterator(It_ first_, F
 
 template <class It_, class Indices_>
 struct permutation_iterator : Iterator_<permutation_iterator<It_, Indices_>, Value_<It_>, Reference_<It_>> {
+  static constexpr bool on_host_ = OnHost_<It_>::value || OnHost_<Indices_>::value;
   It_ elements_;
   Indices_ index_;
   permutation_iterator(It_ first_, Indices_ indices_) : elements_(first_), index_(indices_) {}
@@ -124,6 +137,7 @@ template <class Tuple_> struct zip_iterator;
 template <class... Its_>
 struct zip_iterator<tuple<Its_...>>
     : Iterator_<zip_iterator<tuple<Its_...>>, tuple<Value_<Its_>...>, tuple<Reference_<Its_>...>> {
+  static constexpr bool on_host_ = (OnHost_<Its_>::value || ...);
   tuple<Its_...> its_;
   zip_iterator(tuple<Its_...> firsts_ = {}) : its_(firsts_) {}
   tuple<Reference_<Its_>...> operator*() const {

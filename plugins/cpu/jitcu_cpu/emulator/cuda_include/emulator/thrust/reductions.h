@@ -4,13 +4,13 @@
 
 #include <emulator/thrust/iterators.h>
 
-namespace thrust {
+namespace thrust::serial_ {
 
 // Of one element or more.
 template <class T_, class It_, class Add_> T_ sum_of_(It_ first_, std::ptrdiff_t count_, Add_& add_) {
   if (count_ > 16) {
-    const T_ left_ = thrust::sum_of_<T_>(first_, count_ / 2, add_);
-    return add_(left_, thrust::sum_of_<T_>(first_ + count_ / 2, count_ - count_ / 2, add_));
+    const T_ left_ = serial_::sum_of_<T_>(first_, count_ / 2, add_);
+    return add_(left_, serial_::sum_of_<T_>(first_ + count_ / 2, count_ - count_ / 2, add_));
   }
   T_ sum_ = *first_;
   while (--count_) sum_ = add_(sum_, *++first_);
@@ -32,18 +32,18 @@ template <class T_> struct Total_ {
 template <class It_, class T_ = Value_<It_>, class Add_ = plus<T_>>
 T_ reduce(It_ first_, It_ last_, T_ start_ = T_(), Add_ add_ = {}) {
   if (first_ == last_) return start_;
-  return add_(start_, thrust::sum_of_<T_>(first_, last_ - first_, add_));
+  return add_(start_, serial_::sum_of_<T_>(first_, last_ - first_, add_));
 }
 template <class It_, class Function_, class T_, class Add_>
 T_ transform_reduce(It_ first_, It_ last_, Function_ function_, T_ start_, Add_ add_) {
   const auto terms_ = thrust::make_transform_iterator(first_, function_);
-  return thrust::reduce(terms_, terms_ + (last_ - first_), start_, add_);
+  return serial_::reduce(terms_, terms_ + (last_ - first_), start_, add_);
 }
 template <class It_, class Other_, class T_, class Add_ = plus<T_>, class Multiply_ = multiplies<T_>>
 T_ inner_product(It_ first_, It_ last_, Other_ other_, T_ start_, Add_ add_ = {}, Multiply_ multiply_ = {}) {
   const auto pairs_ = thrust::make_zip_iterator(first_, other_);
-  return thrust::transform_reduce(pairs_, pairs_ + (last_ - first_), thrust::make_zip_function(multiply_), start_,
-                                  add_);
+  return serial_::transform_reduce(pairs_, pairs_ + (last_ - first_), thrust::make_zip_function(multiply_), start_,
+                                   add_);
 }
 
 template <class It_, class Out_, class Add_ = plus<>>
@@ -65,12 +65,12 @@ Out_ exclusive_scan(It_ first_, It_ last_, Out_ out_, T_ start_ = T_(), Add_ add
 template <class It_, class Out_, class Function_, class Add_>
 Out_ transform_inclusive_scan(It_ first_, It_ last_, Out_ out_, Function_ function_, Add_ add_) {
   const auto terms_ = thrust::make_transform_iterator(first_, function_);
-  return thrust::inclusive_scan(terms_, terms_ + (last_ - first_), out_, add_);
+  return serial_::inclusive_scan(terms_, terms_ + (last_ - first_), out_, add_);
 }
 template <class It_, class Out_, class Function_, class T_, class Add_>
 Out_ transform_exclusive_scan(It_ first_, It_ last_, Out_ out_, Function_ function_, T_ start_, Add_ add_) {
   const auto terms_ = thrust::make_transform_iterator(first_, function_);
-  return thrust::exclusive_scan(terms_, terms_ + (last_ - first_), out_, start_, add_);
+  return serial_::exclusive_scan(terms_, terms_ + (last_ - first_), out_, start_, add_);
 }
 
 // Calls `visit_` with the two ends of each run, as indices. A run goes on while neighbours are the same.
@@ -86,24 +86,24 @@ void for_each_run_(Keys_ first_, Keys_ last_, Same_& same_, Visit_ visit_) {
 template <class Keys_, class It_, class KeysOut_, class Out_, class Same_ = equal_to<>, class Add_ = plus<>>
 pair<KeysOut_, Out_> reduce_by_key(Keys_ first_, Keys_ last_, It_ values_, KeysOut_ keys_out_, Out_ out_,
                                    Same_ same_ = {}, Add_ add_ = {}) {
-  thrust::for_each_run_(first_, last_, same_, [&](std::ptrdiff_t start_, std::ptrdiff_t end_) {
-    *out_++ = thrust::sum_of_<Value_<It_>>(values_ + start_, end_ - start_, add_);
+  serial_::for_each_run_(first_, last_, same_, [&](std::ptrdiff_t start_, std::ptrdiff_t end_) {
+    *out_++ = serial_::sum_of_<Value_<It_>>(values_ + start_, end_ - start_, add_);
     *keys_out_++ = first_[start_];
   });
   return {keys_out_, out_};
 }
 template <class Keys_, class It_, class Out_, class Same_ = equal_to<>, class Add_ = plus<>>
 Out_ inclusive_scan_by_key(Keys_ first_, Keys_ last_, It_ values_, Out_ out_, Same_ same_ = {}, Add_ add_ = {}) {
-  thrust::for_each_run_(first_, last_, same_, [&](std::ptrdiff_t start_, std::ptrdiff_t end_) {
-    out_ = thrust::inclusive_scan(values_ + start_, values_ + end_, out_, add_);
+  serial_::for_each_run_(first_, last_, same_, [&](std::ptrdiff_t start_, std::ptrdiff_t end_) {
+    out_ = serial_::inclusive_scan(values_ + start_, values_ + end_, out_, add_);
   });
   return out_;
 }
 template <class Keys_, class It_, class Out_, class T_ = Value_<It_>, class Same_ = equal_to<>, class Add_ = plus<>>
 Out_ exclusive_scan_by_key(Keys_ first_, Keys_ last_, It_ values_, Out_ out_, T_ initial_ = T_(), Same_ same_ = {},
                            Add_ add_ = {}) {
-  thrust::for_each_run_(first_, last_, same_, [&](std::ptrdiff_t start_, std::ptrdiff_t end_) {
-    out_ = thrust::exclusive_scan(values_ + start_, values_ + end_, out_, initial_, add_);
+  serial_::for_each_run_(first_, last_, same_, [&](std::ptrdiff_t start_, std::ptrdiff_t end_) {
+    out_ = serial_::exclusive_scan(values_ + start_, values_ + end_, out_, initial_, add_);
   });
   return out_;
 }
@@ -111,7 +111,7 @@ Out_ exclusive_scan_by_key(Keys_ first_, Keys_ last_, It_ values_, Out_ out_, T_
 template <class Keys_, class It_, class KeysOut_, class Out_, class Same_ = equal_to<>>
 pair<KeysOut_, Out_> unique_by_key_copy(Keys_ first_, Keys_ last_, It_ values_, KeysOut_ keys_out_, Out_ out_,
                                         Same_ same_ = {}) {
-  thrust::for_each_run_(first_, last_, same_, [&](std::ptrdiff_t start_, std::ptrdiff_t) {
+  serial_::for_each_run_(first_, last_, same_, [&](std::ptrdiff_t start_, std::ptrdiff_t) {
     *keys_out_++ = first_[start_];
     *out_++ = values_[start_];
   });
@@ -119,22 +119,14 @@ pair<KeysOut_, Out_> unique_by_key_copy(Keys_ first_, Keys_ last_, It_ values_, 
 }
 template <class Keys_, class It_, class Same_ = equal_to<>>
 pair<Keys_, It_> unique_by_key(Keys_ first_, Keys_ last_, It_ values_, Same_ same_ = {}) {
-  return thrust::unique_by_key_copy(first_, last_, values_, first_, values_, same_);
+  return serial_::unique_by_key_copy(first_, last_, values_, first_, values_, same_);
 }
 template <class It_, class Out_, class Same_ = equal_to<>>
 Out_ unique_copy(It_ first_, It_ last_, Out_ out_, Same_ same_ = {}) {
-  return thrust::unique_by_key_copy(first_, last_, first_, out_, make_discard_iterator(), same_).first;
+  return serial_::unique_by_key_copy(first_, last_, first_, out_, make_discard_iterator(), same_).first;
 }
 template <class It_, class Same_ = equal_to<>> It_ unique(It_ first_, It_ last_, Same_ same_ = {}) {
-  return thrust::unique_copy(first_, last_, first_, same_);
+  return serial_::unique_copy(first_, last_, first_, same_);
 }
 
-// clang-format off
-JITCU_WITH_POLICY_(reduce) JITCU_WITH_POLICY_(transform_reduce) JITCU_WITH_POLICY_(inner_product)
-JITCU_WITH_POLICY_(inclusive_scan) JITCU_WITH_POLICY_(exclusive_scan) JITCU_WITH_POLICY_(transform_inclusive_scan)
-JITCU_WITH_POLICY_(transform_exclusive_scan) JITCU_WITH_POLICY_(reduce_by_key) JITCU_WITH_POLICY_(inclusive_scan_by_key)
-JITCU_WITH_POLICY_(exclusive_scan_by_key) JITCU_WITH_POLICY_(unique_by_key_copy) JITCU_WITH_POLICY_(unique_by_key)
-JITCU_WITH_POLICY_(unique_copy) JITCU_WITH_POLICY_(unique)
-// clang-format on
-
-}  // namespace thrust
+}  // namespace thrust::serial_

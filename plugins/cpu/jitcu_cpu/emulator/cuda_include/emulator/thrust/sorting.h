@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <vector>
 
-namespace thrust {
+namespace thrust::serial_ {
 
 // Sorts in a GPU's Thrust are stable too, though only the stable_ ones promise it.
 template <class It_, class Less_ = less<Value_<It_>>> void sort(It_ first_, It_ last_, Less_ less_ = {}) {
@@ -18,13 +18,13 @@ template <class Keys_, class It_, class Less_ = less<Value_<Keys_>>>
 void sort_by_key(Keys_ first_, Keys_ last_, It_ values_, Less_ less_ = {}) {
   const auto pairs_ = thrust::make_zip_iterator(first_, values_);
   const auto by_key_ = [&](const auto& a_, const auto& b_) { return less_(std::get<0>(a_), std::get<0>(b_)); };
-  thrust::sort(pairs_, pairs_ + (last_ - first_), by_key_);
+  serial_::sort(pairs_, pairs_ + (last_ - first_), by_key_);
 }
 template <class It_, class... Args_> void stable_sort(It_ first_, It_ last_, Args_... args_) {
-  thrust::sort(first_, last_, args_...);
+  serial_::sort(first_, last_, args_...);
 }
 template <class Keys_, class... Args_> void stable_sort_by_key(Keys_ first_, Keys_ last_, Args_... args_) {
-  thrust::sort_by_key(first_, last_, args_...);
+  serial_::sort_by_key(first_, last_, args_...);
 }
 
 template <class It_, class Test_> It_ stable_partition(It_ first_, It_ last_, Test_ test_) {
@@ -34,7 +34,7 @@ template <class It_, class Test_> It_ stable_partition(It_ first_, It_ last_, Te
   return first_ + (middle_ - copy_.begin());
 }
 template <class It_, class Test_> It_ partition(It_ first_, It_ last_, Test_ test_) {
-  return thrust::stable_partition(first_, last_, test_);
+  return serial_::stable_partition(first_, last_, test_);
 }
 
 // Each searches for one value, or for each of a range of values.
@@ -51,14 +51,11 @@ template <class It_, class Test_> It_ partition(It_ first_, It_ last_, Test_ tes
       else *out_ = found_ - first_;                                                              \
     }                                                                                            \
     return out_;                                                                                 \
-  }                                                                                              \
-  JITCU_WITH_POLICY_(name_)
+  }
 
 // clang-format off
 JITCU_SEARCH_(lower_bound) JITCU_SEARCH_(upper_bound) JITCU_SEARCH_(binary_search)
-JITCU_WITH_POLICY_(sort) JITCU_WITH_POLICY_(sort_by_key) JITCU_WITH_POLICY_(stable_sort)
-JITCU_WITH_POLICY_(stable_sort_by_key) JITCU_WITH_POLICY_(stable_partition) JITCU_WITH_POLICY_(partition)
 // clang-format on
 #undef JITCU_SEARCH_
 
-}  // namespace thrust
+}  // namespace thrust::serial_
