@@ -196,6 +196,24 @@ def test_volatile_accesses_count_as_atomics(way):
         expect(launch, bad, RACE)
 
 
+@pytest.mark.parametrize(
+    "name, shape, result, races",
+    [
+        ("staged", (1, 64), [3 * (127 - t) for t in range(64)], ["asynchronous copy"] * 3),
+        ("crowded", (1, 64), [7] * 64, ["asynchronous copy"] * 2),
+        ("handover", (1, 96), [3 * (32 + t) for t in range(32)], ["`s`"] * 3),
+        ("published", (2, 32), [9, 9, 1], ["offset 4 of argument 1", "block scope"]),
+    ],
+)
+def test_copies_named_barriers_and_memory_orders(way, name, shape, result, races):
+    launch, source = checked(way, "races_async.cu")[name][shape], torch.arange(256).int()
+    launch(x := ints(), source, 0)
+    assert x[: len(result)].tolist() == result
+    for case, words in enumerate(races, 1):
+        with pytest.raises(KernelError, match=rf"(?s)a race on.*{words}.*races_async.cu:\d+\n"):
+            launch(ints(), source, case)
+
+
 READ, WRITE, ATOMIC, SYNCWARP, SYNCTHREADS = range(1, 6)
 RESET = -1  # a write that follows an atomic, which may have been the last one
 HARMLESS = [{READ}, {ATOMIC}, {ATOMIC, RESET}]
