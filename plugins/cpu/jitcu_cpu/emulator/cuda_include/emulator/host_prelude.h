@@ -6,3 +6,8 @@
 #include <emulator/launch.h>
 #include <string.h>
 #include <time.h>
+
+// libstdc++'s <cmath> brings std::min and std::max with its special functions, which prelude.h leaves out.
+#ifdef __GLIBCXX__
+#include <bits/stl_algobase.h>
+#endif
