@@ -207,6 +207,7 @@ class _Rewriter:
             return
         if in_function:
             self.statements.append(at)
+            self.lockstep |= assembly.needs_lockstep(source, at)
         elif not self.mode.has_host_code:
             raise source.error(at, "inline PTX outside a function cannot run on the CPU")
 

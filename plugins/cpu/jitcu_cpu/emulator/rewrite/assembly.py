@@ -1,5 +1,7 @@
 """Hands each asm statement of device code to the translator of PTX."""
 
+import re
+
 from jitcu_cpu.emulator import missing
 from jitcu_cpu.emulator.rewrite.source import NAME, Source, string_value
 
@@ -9,6 +11,14 @@ def is_statement(source: Source, at: int, in_function: bool) -> bool:
     before = source.word(at - 1)
     is_label = NAME.fullmatch(before) and before not in ("else", "do")
     return not (is_label or before == "]" or (before == ")" and not in_function))
+
+
+def needs_lockstep(source: Source, at: int) -> bool:
+    """Whether it asks which lanes are active, or has a volatile access that may be to shared memory."""
+    words = source.words[at : source.closer(source.find(at, ("(", ";")))]
+    code = "".join(string_value(word) for word in words if word.endswith('"'))
+    names = [name.split(".") for name in re.findall(r"[\w.]+", code)]
+    return any(n[0] == "activemask" or ("volatile" in n and "global" not in n) for n in names)
 
 
 def rewrite_asm(source: Source, at: int) -> str | None:
