@@ -196,3 +196,17 @@ __global__ void reverse_by_mbarrier(int* out, const int* in, bool waits) {
     out[64 * round + threadIdx.x] = tile[round][63 - threadIdx.x];
   }
 }
+
+// Four products of 8 by 4 and 4 by 8. Halves are added with A by rows, and floats with A by columns.
+__global__ void volta_products(void* half_sums, float* float_sums, const void* a, const void* b) {
+  const uint2 x = ((const uint2*)a)[threadIdx.x], y = ((const uint2*)b)[threadIdx.x];
+  uint4& h = ((uint4*)half_sums)[threadIdx.x];
+  float* f = float_sums + 8 * threadIdx.x;
+  asm("mma.sync.aligned.m8n8k4.row.col.f16.f16.f16.f16 {%0, %1, %2, %3}, {%4, %5}, {%6, %7}, {%0, %1, %2, %3};"
+      : "+r"(h.x), "+r"(h.y), "+r"(h.z), "+r"(h.w)
+      : "r"(x.x), "r"(x.y), "r"(y.x), "r"(y.y));
+  asm("mma.sync.aligned.m8n8k4.col.row.f32.f16.f16.f32 {%0, %1, %2, %3, %4, %5, %6, %7}, {%8, %9}, {%10, %11},"
+      "{%0, %1, %2, %3, %4, %5, %6, %7};"
+      : "+f"(f[0]), "+f"(f[1]), "+f"(f[2]), "+f"(f[3]), "+f"(f[4]), "+f"(f[5]), "+f"(f[6]), "+f"(f[7])
+      : "r"(x.x), "r"(x.y), "r"(y.x), "r"(y.y));
+}

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from emulated import device_of, load
+from emulated import device_of, emulated, load
 
 import jitcu
 
@@ -103,11 +103,26 @@ def test_matrix_loads_and_stores(mod, way):
         assert torch.equal(stored.view(4, 8, 8), torch.cat([named[:2], named[2:].mT]))
 
 
-def test_a_copy_lands_at_its_wait(way):
-    seen = torch.zeros(3, 12, dtype=torch.int32, device=device_of(way))
-    load(way, "ptx.cu", "copy_groups", check_races=False).copy_groups[1, 1](
-        seen, counting(8).to(seen.device)
-    )
+def test_volta_products(mod):
+    a, b = torch.randint(-9, 10, (2, 32, 4)).half()
+    c = torch.randint(-9, 10, (32, 8))
+    halves, floats = c.half(), c.float()
+    mod.volta_products[1, 32](halves, floats, a, b)
+    for first in range(0, 16, 4):
+        lanes = [*range(first, first + 4), *range(first + 16, first + 20)]
+        x, y = a[lanes].float(), b[lanes].float()
+        assert torch.equal(halves[lanes].float(), x @ y.T + c[lanes])
+        product = torch.cat([x[:4].T, x[4:].T]) @ torch.cat([y[:4], y[4:]], 1)
+        for lane in lanes:
+            rows = [lane % 2 + (i & 2) + 4 * (lane >= 16) for i in range(8)]
+            columns = [(i & 4) + (lane & 2) + i % 2 for i in range(8)]
+            assert torch.equal(floats[lane], product[rows, columns] + c[lane])
+
+
+@pytest.mark.parametrize("way", ["cpu", WAYS[-1]])  # a debug build reports the early reads
+def test_a_copy_lands_at_its_wait(mod, way):
+    seen = zeros(3, 12)
+    mod.copy_groups[1, 1](seen, counting(8))
     final = [1, 2, 3, 4, 5, 6, 0, 0, 0, 0, 2, -7]
     for row, landed in zip(seen.tolist(), (4, 8, 12), strict=True):
         assert row[:landed] == final[:landed]
@@ -167,3 +182,11 @@ def test_what_a_gpu_refuses_is_an_error():
         mod.forgets_cvta[1, 1](zeros(1))
     with pytest.raises(jitcu.KernelError, match="has not been initialized"):
         load("cpu", "pipelines.cu").never_initialized[1, 1]()
+
+
+def test_a_warp_runs_in_step_if_its_ptx_counts_on_that():
+    source = """__global__ void k(unsigned* out) {
+      if (threadIdx.x % 3) asm volatile("activemask.b32 %0;" : "=r"(out[threadIdx.x]));
+    }"""
+    emulated(source).k[1, 6](out := zeros(6, dtype=torch.uint32))
+    assert out.tolist() == [0, 0b110110, 0b110110] * 2

@@ -72,6 +72,7 @@ _MEMORY = [
     Form("isspacep global", "pred = u64", "::__isGlobal((void*){0})"),
     Form("isspacep local", "pred = u64", "::__isLocal((void*){0})"),
     Form("prefetch space=global? L1|L2|L2::evict_last|L2::evict_normal", "[space]", "{0}"),
+    Form("applypriority space=global? L2::evict_normal", "[space] u32", "{0}"),
     Form("prefetchu L1", "[generic]", "{0}"),
     Form(
         "createpolicy fractional L2::evict_last|L2::evict_normal|L2::evict_first|"
@@ -191,6 +192,14 @@ _TENSOR_CORES = [
     Form(f"stmatrix {_MATRICES}", "[space] b32*count", "store_matrices_<{how}>({all})"),
     Form("movmatrix sync aligned m8n8 trans b16", "b32 = b32", "transpose_({0})"),
     *_products(),
+    *(
+        Form(
+            f"mma sync aligned m8n8k4 A=row|col B=row|col D={total} f16 f16 {total}",
+            f"b32*{count} = b32*2 b32*2 b32*{count}",
+            "multiply_in_eights_<Layout_::{A}, Layout_::{B}, {D}>({all})",
+        )
+        for total, count in {"f16": 4, "f32": 8}.items()
+    ),
 ]
 
 FORMS: dict[str, list[Form]] = {}

@@ -86,6 +86,11 @@ template <class Use_, int m_, int n_, int k_, class Type_> struct Part_ : Traits
   }
 };
 
+// torch's flags take away the conversions of __half.
+f16_ plain_(__half*);
+float plain_(float*);
+template <class Type_> using Plain_ = decltype(plain_((Type_*)nullptr));
+
 template <int m_, int n_, int k_, class Type_, class D_, class C_, int count_>
 __attribute__((noinline)) inline void multiply_fragments_(D_ (&d_)[count_], const void* a_, const void* b_,
                                                           const C_ (&c_)[count_], Rule_ rule_, Site_ site_) {
@@ -103,9 +108,9 @@ __attribute__((noinline)) inline void multiply_fragments_(D_ (&d_)[count_], cons
   __builtin_memcpy(factors_.a_, m_ < n_ ? b_ : a_, rows_ * row_bits_ / 256);
   __builtin_memcpy(factors_.b_, m_ < n_ ? a_ : b_, columns_ * row_bits_ / 256);
   if constexpr (is_mixed_) {
-    for (int i_ = 0; i_ < count_; ++i_) ((float*)factors_.c_)[i_] = c_[i_];
+    for (int i_ = 0; i_ < count_; ++i_) ((float*)factors_.c_)[i_] = widen_(cast_<Plain_<C_>>(c_[i_]));
     multiply_(factors_, site_);
-    for (int i_ = 0; i_ < count_; ++i_) d_[i_] = ((float*)factors_.c_)[i_];
+    for (int i_ = 0; i_ < count_; ++i_) d_[i_] = cast_<D_>(round_<Plain_<D_>, 0>(((float*)factors_.c_)[i_]));
   } else {
     __builtin_memcpy(factors_.c_, c_, sizeof c_);
     multiply_(factors_, site_);

@@ -61,8 +61,8 @@ template <class Data_> inline void store_volatile_(char* address_, Data_ data_, 
   *at_<volatile Bits_<Data_>>(address_, site_) = cast_<Bits_<Data_>>(data_);
 }
 
-// There are no atomics of one byte or of sixteen, and volatile accesses are as good.
-template <class Data_> constexpr bool has_atomics_ = sizeof(Data_) > 1 && sizeof(Data_) <= 8;
+// There are no atomics of sixteen bytes, and volatile accesses are as good.
+template <class Data_> constexpr bool has_atomics_ = sizeof(Data_) <= 8;
 template <class Type_, int count_, unsigned how_> inline auto load_atomic_(char* address_, JITCU_HERE_) {
   using Data_ = Vector_<Type_, count_>;
   const Ordered_<how_> ordered_;
@@ -72,7 +72,10 @@ template <class Type_, int count_, unsigned how_> inline auto load_atomic_(char*
 template <unsigned how_, class Data_> inline void store_atomic_(char* address_, Data_ data_, JITCU_HERE_) {
   const Ordered_<how_> ordered_;
   if constexpr (!has_atomics_<Data_>) store_volatile_(address_, data_, site_);
-  else jitcu_detail::update_(at_<Bits_<Data_>>(address_, site_), [=](auto) { return cast_<Bits_<Data_>>(data_); });
+  else
+    jitcu_detail::update_(
+        at_<Bits_<Data_>>(address_, site_), [=](auto) { return cast_<Bits_<Data_>>(data_); },
+        jitcu_detail::Access_::atomic_write_);
 }
 template <class Type_> inline Type_ atomic_add_(Type_* sum_, Type_ value_) {
   if constexpr (!__is_class(Type_)) return atomicAdd(sum_, value_);
@@ -81,7 +84,7 @@ template <class Type_> inline Type_ atomic_add_(Type_* sum_, Type_ value_) {
         sum_, [=](Type_ old_) { return each_<0, plus_>(old_, value_); }, jitcu_detail::Access_::atomic_update_);
 }
 
-inline void copy_(void* to_, const void* from_, u32_ size_, u32_ from_size_, JITCU_HERE_) {
+__attribute__((noinline)) inline void copy_(void* to_, const void* from_, u32_ size_, u32_ from_size_, JITCU_HERE_) {
   if (size_ != 4 && size_ != 8 && size_ != 16) fail_(site_, "an asynchronous copy must be of 4, 8 or 16 bytes.");
   check_shared_(to_, 1, site_);
   if (from_size_ && !__isGlobal(from_)) fail_(site_, "an asynchronous copy must be from global memory.");

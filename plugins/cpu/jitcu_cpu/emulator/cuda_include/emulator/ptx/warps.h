@@ -43,6 +43,33 @@ __attribute__((noinline)) inline C_ multiply_(Product_ product_, A_ a_, B_ b_, C
   return *(C_*)factors_.c_;
 }
 
+// Volta's mma.m8n8k4 of halves. Lanes 4 i to 4 i + 3, and the four that are 16 later, make one of four
+// products. Each has a row or a column of A and of B. Later GPUs compute it with plain arithmetic.
+enum class Layout_ { row_, col_ };
+template <Layout_ of_a_, Layout_ of_b_, class D_, class C_>
+__attribute__((noinline)) inline C_ multiply_in_eights_(Vector_<u32_, 2> a_, Vector_<u32_, 2> b_, C_ c_, JITCU_HERE_) {
+  gather_warp_(site_);
+  const int own_ = lane_();
+  double factors_[2][8][4];  // A, and B's transpose
+  for (int i_ = 0; i_ < 16; ++i_) {
+    const int is_b_ = i_ / 8, high_ = i_ & 4, low_ = i_ % 4;
+    const auto halves_ =
+        cast_<Vector_<f16_, 4>>(jitcu_detail::from_lane_(site_, ~0u, is_b_ ? b_ : a_, (own_ & 12) + 4 * high_ + low_));
+    const bool is_along_k_ = is_b_ ? of_b_ == Layout_::col_ : of_a_ == Layout_::row_;
+    for (int j_ = 0; j_ < 4; ++j_)
+      factors_[is_b_][high_ + (is_along_k_ ? low_ : j_)][is_along_k_ ? j_ : low_] = widen_(halves_.at_[j_]);
+  }
+  Vector_<D_, 8> sums_ = cast_<Vector_<D_, 8>>(c_);
+  for (int i_ = 0; i_ < 8; ++i_) {
+    const int down_ = own_ / 16 * 4 + (sizeof(D_) == 2 ? own_ % 4 : (own_ & 1) + (i_ & 2));
+    const int across_ = sizeof(D_) == 2 ? i_ : (i_ & 5) + (own_ & 2);
+    double sum_ = widen_(sums_.at_[i_]);
+    for (int k_ = 0; k_ < 4; ++k_) sum_ += factors_[0][down_][k_] * factors_[1][across_][k_];
+    sums_.at_[i_] = round_<D_, 0>(sum_);
+  }
+  return cast_<C_>(sums_);
+}
+
 // Each matrix is 8 by 8 halves. Lane 8 i + j has the address of matrix i's row j, and lane 4 j + t gets
 // halves 2 t and 2 t + 1 of row j, or of column j.
 struct Rows_ {
