@@ -28,6 +28,22 @@ __global__ void matmul(float* c, const float* a, const float* b, int n) {
   c[row * n + column] = sum;
 }
 """
+WMMA = r"""
+#include <mma.h>
+using namespace nvcuda::wmma;
+__global__ void matmul(float* c, const half* a, const half* b, int n) {
+  fragment<matrix_a, 16, 16, 16, half, row_major> left;
+  fragment<matrix_b, 16, 16, 16, half, row_major> right;
+  fragment<accumulator, 16, 16, 16, float> sum;
+  fill_fragment(sum, 0);
+  for (int at = 0; at < n; at += 16) {
+    load_matrix_sync(left, a + 16 * blockIdx.y * n + at, n);
+    load_matrix_sync(right, b + at * n + 16 * blockIdx.x, n);
+    mma_sync(sum, left, right, sum);
+  }
+  store_matrix_sync(c + 16 * (blockIdx.y * n + blockIdx.x), sum, n, mem_row_major);
+}
+"""
 GUARDED = r"""
 __global__ void add(float* c, const float* a, const float* b, int n) {
   INDEX i = blockIdx.x * INDEX(blockDim.x) + threadIdx.x;
@@ -125,6 +141,25 @@ def race_check(n: int = 128) -> Result:
     return Result(f"Checked tiled product, {n} x {n}, on one core", "ms", medians, targets)
 
 
+def tensor_cores(n: int = 256) -> Result:
+    a, b = torch.randn(2, n, n).half().float()
+
+    def sample(source: str, block: tuple[int, int], dtype: torch.dtype) -> float:
+        kernel = jitcu.load_kernels("mm", source, backend="cpu", defines={"TILE": TILE}).matmul
+        c, x, y = torch.zeros(n, n), a.to(dtype), b.to(dtype)
+        spent = milliseconds(lambda: kernel[(n // TILE, n // TILE), block](c, x, y, n))
+        torch.testing.assert_close(c, a @ b, atol=1e-3, rtol=0)
+        return spent
+
+    contestants = {
+        "wmma": functools.partial(sample, WMMA, (32, 1), torch.half),
+        "tiles of floats": functools.partial(sample, MATMUL, (TILE, TILE), torch.float),
+    }
+    return Result(
+        f"Product of halves, {n} x {n}, on one core", "ms", interleave(contestants, 5), []
+    )
+
+
 def elementwise(n: int, rounds: int) -> Result:
     functions = {"C++ loop": jitcu.load_ops("loop", LOOP, backend="cpu").add}
     for name, (source, index) in ADDS.items():
@@ -159,6 +194,7 @@ def cold_builds() -> Result:
 
     sources = {
         "tiled product": MATMUL,
+        "product with <mma.h>": WMMA,
         "an add, with <cuda_fp16.h>": "#include <cuda_fp16.h>" + GUARDED,
     }
     medians = interleave({name: functools.partial(build, s) for name, s in sources.items()}, 5)
@@ -171,7 +207,7 @@ def measure(device: str) -> list[Result]:
     results, threads = [cold_builds()], torch.get_num_threads()
     torch.set_num_threads(1)  # the C++ loop and the simulator both use one core
     try:
-        results += [tiled_product(), race_check()]
+        results += [tiled_product(), race_check(), tensor_cores()]
         return [*results, elementwise(1 << 16, 25), elementwise(1 << 24, 5)]
     finally:
         torch.set_num_threads(threads)
