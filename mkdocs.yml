@@ -62,6 +62,7 @@ nav:
       - cpu-host-code.md
       - cpu-races.md
       - cpu-runtime-api.md
+      - cpu-ptx.md
       - cpu-libraries.md
       - testing.md
   - Tune:
