@@ -65,9 +65,10 @@ def _with_reason(loaded: Loaded, reason: str) -> Loaded:
 def _more_telling(
     request: Request, first: CompilationError, second: CompilationError
 ) -> CompilationError:
-    """The second toolchain's error, if it got past the line at which the first one stopped."""
-    lines = [
-        [each.line for each in request.toolchain.read_log(error.log).errors[:1]]
-        for error in (first, second)
-    ]
-    return second if lines[1] > lines[0] else first
+    """The second toolchain's error, unless it stopped at the same line as the first, or before it."""
+    found = [request.toolchain.read_log(error.log).errors[:1] for error in (first, second)]
+    if not found[0] or not found[1]:
+        return second if found[1] else first
+    (earlier,), (later,) = found
+    is_same_file = Path(earlier.file).name == Path(later.file).name
+    return second if later.line > (earlier.line if is_same_file else 0) else first

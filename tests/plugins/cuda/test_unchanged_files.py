@@ -148,6 +148,13 @@ def test_a_mistake_after_host_code_is_the_error_that_is_shown():
         load(WITH_HOST_CODE + "__global__ void k() { absent(); }")
 
 
+@pytest.mark.nvcc
+def test_so_is_one_after_a_header_with_host_code(tmp_path):
+    (header := tmp_path / "host.h").write_text(WITH_HOST_CODE)
+    with pytest.raises(jitcu.CompilationError, match=r'^\S+:2: error: identifier "absent"'):
+        load(f'#include "{header}"\n__global__ void other() {{ absent(); }}')
+
+
 @pytest.mark.gpu
 def test_such_kernels_run():
     x = torch.zeros(4, device="cuda")
