@@ -1,8 +1,9 @@
-// CUB's device-wide algorithms on the numbers of the command line. Each prints a row.
+// CUB's device-wide algorithms, and an atomic in host code, on the numbers of the command line. Each prints a row.
 #include <stdio.h>
 #include <stdlib.h>
 
 #include <cub/cub.cuh>
+#include <cuda/atomic>
 
 template <class T> T* managed(int count) {
   T* array;
@@ -30,6 +31,8 @@ int main(int words, char** word) {
   int *x = managed<int>(n), *index = managed<int>(n), *a = managed<int>(n), *b = managed<int>(n);
   int *count = managed<int>(1), *offsets = managed<int>(4);
   for (int i = 0; i < n; ++i) x[i] = atoi(word[i + 1]), index[i] = i;
+  for (int i = *count = 0; i < n; ++i) cuda::atomic_ref<int>(*count).fetch_add(x[i]);
+  print(count, 1);
   offsets[0] = 0, offsets[1] = offsets[2] = 10, offsets[3] = n;
 
   RUN(DeviceReduce::Sum, x, a, n), RUN(DeviceReduce::Min, x, a + 1, n), RUN(DeviceReduce::ArgMax, x, a + 2, a + 3, n);

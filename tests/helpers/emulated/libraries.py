@@ -8,6 +8,8 @@ from emulated import WAYS, device_of
 # The same source runs in every way, but only the plain one is quick enough for each run of the suite.
 _MARKS = {"cpu": [], "cuda": [pytest.mark.gpu]}
 MATRIX = [pytest.param(way, marks=_MARKS.get(way, [pytest.mark.slow])) for way in WAYS]
+# For kernels whose threads do not meet.
+UNSHUFFLED = [param for param in MATRIX if param.values != ("shuffled",)]
 
 
 def compiler_of(way):

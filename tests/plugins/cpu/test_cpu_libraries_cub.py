@@ -138,6 +138,7 @@ def test_device_wide_algorithms(backend):
     peaks = list(itertools.accumulate(x, max))
     runs = [list(run) for _, run in itertools.groupby(x)]
     assert [list(map(int, line.split())) for line in printed.splitlines()] == [
+        [sum(x)],
         [sum(x), min(x), max(x), x.index(max(x))],
         [max(x[:10]), -(2**31), max(x[10:])],
         peaks,

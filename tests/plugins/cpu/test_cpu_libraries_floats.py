@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 from emulated import load
-from emulated.libraries import MATRIX, run, same_bits
+from emulated.libraries import UNSHUFFLED, run, same_bits
 from torch.testing import assert_close
 
 import jitcu_cpu.emulator
@@ -15,7 +15,7 @@ import jitcu_cpu.emulator
 E4, E5 = torch.float8_e4m3fn, torch.float8_e5m2
 
 
-@pytest.fixture(scope="module", params=MATRIX)
+@pytest.fixture(scope="module", params=UNSHUFFLED)
 def way(request):
     return request.param
 

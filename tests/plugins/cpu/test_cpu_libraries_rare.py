@@ -5,7 +5,7 @@ import math
 import pytest
 import torch
 from emulated import load
-from emulated.libraries import MATRIX, compiler_of, run
+from emulated.libraries import UNSHUFFLED, compiler_of, run
 from torch.testing import assert_close
 
 import jitcu
@@ -13,7 +13,7 @@ import jitcu
 XORWOW, PHILOX = "draw<curandState>", "draw<curandStatePhilox4_32_10_t>"
 
 
-@pytest.fixture(scope="module", params=MATRIX)
+@pytest.fixture(scope="module", params=UNSHUFFLED)
 def way(request):
     return request.param
 

@@ -2,6 +2,7 @@
 #pragma once
 #include <cub/version.cuh>
 #include <cuda/std/limits>
+#include <cuda_bf16.h>  // as CUB's does
 #include <emulator/collectives.h>
 #include <emulator/function_objects.h>
 #include <float.h>
