@@ -172,3 +172,9 @@ def test_an_unknown_instruction_fails_the_build_at_its_line():
         jitcu.CompilationError, match=r":2: error: the PTX instruction wgmma\.fence"
     ):
         emulated(source)
+
+
+def test_an_operand_must_have_the_type_of_its_constraint():
+    source = '__global__ void k(float* x) { asm("mov.f32 %0, %1;" : "=f"(*x) : "f"(1)); }'
+    with pytest.raises(jitcu.CompilationError, match="does not match its constraint"):
+        emulated(source)

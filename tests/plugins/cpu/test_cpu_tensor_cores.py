@@ -169,7 +169,7 @@ def modelled(kind, total, row, column, start, arch):
     return start
 
 
-@pytest.mark.parametrize("arch", [80, 90])
+@pytest.mark.parametrize("arch", [pytest.param(80, marks=SLOW), 90])
 def test_mma_adds_as_the_published_models_say(arch):
     options = {"emulated_arch": arch} if arch != 90 else {}
     for index, (_, _, kind, _, total, _) in enumerate(PRODUCTS[:8]):

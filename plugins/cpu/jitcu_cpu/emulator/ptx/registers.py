@@ -20,7 +20,7 @@ from jitcu_cpu.emulator.ptx.parser import (
 )
 from jitcu_cpu.emulator.ptx.table import SPECIAL_REGISTERS
 
-_CONSTRAINTS = {"c": 8, "h": 16, "r": 32, "f": 32, "l": 64, "d": 64}
+_CONSTRAINTS = {"h": 16, "r": 32, "f": 32, "l": 64, "d": 64}
 _PTX = "::jitcu_ptx::"
 _OWN_NAME = re.compile(r"(?<![\w.:])(?<!->)[A-Za-z]\w*_\b")
 
@@ -55,7 +55,7 @@ class Registers:
     def _bind(self, index: int, operand: Operand) -> _Register:
         variable, expression = f"jitcu_{index}", f"({operand.expression})"
         letter = operand.constraint.lstrip("=+&")
-        if operand.constraint in ("n", "i"):
+        if operand.constraint == "n":
             self.before.append(
                 f"[[maybe_unused]] const auto {variable} = {_PTX}constant_({expression});"
             )
@@ -65,12 +65,13 @@ class Registers:
                 f'inline PTX with the constraint "{operand.constraint}" cannot run on the CPU'
             )
         self._define(variable, _CONSTRAINTS[letter])
+        is_float = "true" if letter in "fd" else "false"
         if operand.constraint.startswith(("=", "+")):
             self.before.append(f"auto& {variable}_out = {expression};")
-            self.after.append(f"{_PTX}output_({variable}_out, {variable});")
+            self.after.append(f"{_PTX}output_<{is_float}>({variable}_out, {variable});")
             expression = f"{variable}_out"
         if not operand.constraint.startswith("="):
-            self.before.append(f"{_PTX}input_({variable}, {expression});")
+            self.before.append(f"{_PTX}input_<{is_float}>({variable}, {expression});")
         return _Register(variable, _CONSTRAINTS[letter])
 
     def _define(self, variable: str, width: int) -> None:

@@ -2,14 +2,14 @@
 #pragma once
 
 #include <cooperative_groups.h>
-#include <emulator/group_copies.h>
+#include <cuda_pipeline.h>
 
 namespace cooperative_groups {
 
 template <class Group_, class Element_, class Size_>
 inline void memcpy_async(const Group_& group_, Element_* to_, const Element_* from_, const Size_& bytes_, JITCU_HERE_) {
   jitcu_ptx::copy_as_group_(group_, to_, from_, bytes_, jitcu_ptx::promised_alignment_<Size_>, site_);
-  jitcu_detail::runtime_->commit_copies_();
+  __pipeline_commit();
 }
 
 // Copies the smaller of two counts of elements.
@@ -20,7 +20,7 @@ inline void memcpy_async(const Group_& group_, Element_* to_, size_t room_, cons
 }
 
 template <unsigned newest_, class Group_> inline void wait_prior(const Group_& group_, JITCU_HERE_) {
-  jitcu_detail::runtime_->wait_for_copies_(newest_ < 8 ? newest_ : 8);
+  __pipeline_wait_prior(newest_);
   group_.sync(site_);
 }
 template <class Group_> inline void wait(const Group_& group_, JITCU_HERE_) { wait_prior<0>(group_, site_); }

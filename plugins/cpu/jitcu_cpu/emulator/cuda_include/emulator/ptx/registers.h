@@ -109,22 +109,24 @@ template <class Register_, class Type_> JITCU_PTX_INLINE_ void put_(Register_& r
   else register_ = __builtin_bit_cast(Bits_<Type_>, value_);
 }
 
-// The operands of an asm statement.
+// The operands of an asm statement. Like nvcc, these convert nothing.
+template <class Value_> constexpr bool is_float_ = __is_same(Value_, float) || __is_same(Value_, double);
 template <class Value_> JITCU_PTX_INLINE_ s64_ constant_(Value_ value_) {
-  static_assert(!__is_same(Value_, float) && !__is_same(Value_, double), "an \"n\" operand must be an integer");
+  static_assert(!is_float_<Value_>, "an \"n\" operand must be an integer");
   return s64_(value_);
 }
-template <class Register_, class Value_> JITCU_PTX_INLINE_ void input_(Register_& register_, Value_ value_) {
-  static_assert(sizeof value_ == sizeof register_, "this asm operand's type does not have the size of its constraint");
+template <bool wants_float_, class Register_, class Value_>
+JITCU_PTX_INLINE_ void input_(Register_& register_, Value_ value_) {
+  static_assert(sizeof value_ == sizeof register_ && is_float_<Value_> == wants_float_,
+                "this asm operand's type does not match its constraint");
   register_ = __builtin_bit_cast(Register_, value_);
 }
-template <class Value_, class Register_> JITCU_PTX_INLINE_ void output_(Value_& variable_, Register_ register_) {
-  static_assert(sizeof variable_ == sizeof register_,
-                "this asm operand's type does not have the size of its constraint");
-  variable_ = __builtin_bit_cast(Value_, register_);
-}
-template <class Value_, class Register_>
-JITCU_PTX_INLINE_ void output_(volatile Value_& variable_, Register_ register_) {
+template <class Value_> Value_ unqualified_(volatile Value_&);
+template <bool wants_float_, class Variable_, class Register_>
+JITCU_PTX_INLINE_ void output_(Variable_& variable_, Register_ register_) {
+  using Value_ = decltype(unqualified_(variable_));
+  static_assert(sizeof variable_ == sizeof register_ && is_float_<Value_> == wants_float_,
+                "this asm operand's type does not match its constraint");
   variable_ = __builtin_bit_cast(Value_, register_);
 }
 

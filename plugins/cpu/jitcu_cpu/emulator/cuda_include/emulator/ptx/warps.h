@@ -27,7 +27,8 @@ inline void check_whole_warp_(u32_ lanes_, Site_ site_) {
 inline void gather_warp_(Site_ site_) { check_whole_warp_(__ballot_sync(~0u, 1, site_), site_); }
 
 // The published models of the A100 and the H100. Their tensor cores differ in these two numbers.
-constexpr unsigned short step_bits_ = __CUDA_ARCH__ >= 900 ? 256 : 128, kept_bits_ = __CUDA_ARCH__ >= 900 ? 25 : 24;
+constexpr unsigned short step_bits_ = JITCU_EMULATED_ARCH_ >= 900 ? 256 : 128,
+                         kept_bits_ = JITCU_EMULATED_ARCH_ >= 900 ? 25 : 24;
 
 inline void multiply_(Factors_& factors_, Site_ site_) {
   if (!factors_.product_.step_bits_) factors_.product_.step_bits_ = step_bits_;
