@@ -1,6 +1,7 @@
 // What only CUDA sources use. Here x and y are float tensors of shape (3, 4) on the GPU.
 #include <ATen/AccumulateType.h>
 #include <ATen/cuda/CUDAContext.h>
+#include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAException.h>
 #include <c10/cuda/CUDAGuard.h>
 #include <cuda_bf16.h>
@@ -8,6 +9,7 @@
 
 #include <ATen/cuda/Atomic.cuh>
 #include <ATen/cuda/CUDAApplyUtils.cuh>
+#include <ATen/cuda/NumericLimits.cuh>
 
 #include "cases.h"
 
@@ -210,6 +212,8 @@ void add_gpu_cases() {
   RAISES(RuntimeError, at::cuda::CUDAGuard guard(100));
   RETURNS(properties(at::cuda::getCurrentDeviceProperties()), properties(at::cuda::getDeviceProperties(0)));
   RETURNS(c10::cuda::device_count(), at::cuda::warp_size(), at::cuda::ATenCeilDiv(7, 2), torch::cuda::is_available());
+  RETURNS(at::numeric_limits<int>::lower_bound(), at::numeric_limits<bool>::upper_bound());
+  RETURNS(at::numeric_limits<float>::lowest(), float(at::numeric_limits<at::Half>::lower_bound()));
 
   RUNS(C10_CUDA_CHECK(cudaGetLastError()));
   RAISES(RuntimeError, C10_CUDA_CHECK(cudaErrorInvalidValue));
