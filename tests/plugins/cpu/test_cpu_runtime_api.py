@@ -43,7 +43,7 @@ long sums: 1e+05 1e+05
 """,
 }
 HEADERS = """cuda_runtime.h cuda.h cudaTypedefs.h cuda_gl_interop.h cuda_profiler_api.h nvToolsExt.h
-nvtx3/nvtx3.hpp cublas_v2.h cublasLt.h curand.h cufftXt.h cusparse.h cudnn.h nccl.h"""
+nvtx3/nvtx3.hpp cublas_v2.h cublasLt.h curand_kernel.h cufftXt.h cusparse.h cudnn.h nccl.h"""
 INCLUDES = "".join(f"#include <{header}>\n" for header in HEADERS.split())
 
 

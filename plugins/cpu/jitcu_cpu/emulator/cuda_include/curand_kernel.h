@@ -1,7 +1,6 @@
 // cuRAND's XORWOW and Philox generators for kernels. The states have CUDA's sizes, and give its numbers.
 #pragma once
 #include <curand.h>  // as CUDA's does
-#include <emulator/xorwow.h>
 
 // Normal numbers come in pairs. A flag says whether the second is waiting, and of which distribution it is.
 #define JITCU_SPARE_NORMALS_                 \
@@ -20,6 +19,9 @@ typedef struct curandStatePhilox4_32_10 {
   unsigned STATE;  // how much of the output is used up
   JITCU_SPARE_NORMALS_
 } curandStatePhilox4_32_10_t;
+
+#ifdef __CUDACC__  // a plain C++ unit only allocates states
+#include <emulator/xorwow.h>
 
 inline unsigned curand(curandState* state_) {
   unsigned v_[5] = {state_->v[0], state_->v[1], state_->v[2], state_->v[3], state_->v[4]};
@@ -153,3 +155,4 @@ JITCU_TWO_PAIRS_(double, curand_normal4_double, curand_normal2_double(state_))
 JITCU_TWO_PAIRS_(float, curand_log_normal4, curand_log_normal2(state_, mean_, by_), float mean_, float by_)
 JITCU_TWO_PAIRS_(double, curand_log_normal4_double, curand_log_normal2_double(state_, mean_, by_), double mean_,
                  double by_)
+#endif
