@@ -214,11 +214,19 @@ def _includes_torch(request: Request) -> bool:
     """Whether a source includes one of torch's headers, and the caller gave no folder with it."""
     for source in request.sources:
         if b"torch/" in source.data or b"ATen/" in source.data:
-            names = map(os.fsdecode, re.findall(_TORCH_INCLUDE, source.data))
+            found = re.finditer(_TORCH_INCLUDE, source.data)
+            names = [os.fsdecode(m[1]) for m in found if _is_certain(source.data[: m.start()])]
             folders = [os.path.dirname(source.path or ""), *request.include_paths]
             if any(not any(Path(folder, name).exists() for folder in folders) for name in names):
                 return True
     return False
+
+
+def _is_certain(before: bytes) -> bool:
+    """Whether the line after this text is outside any #if or comment. If not, the compiler decides."""
+    directives = re.findall(rb"(?m)^[ \t]*#[ \t]*(if|endif)", before)
+    is_in_comment = before.rfind(b"/*") > before.rfind(b"*/")
+    return directives.count(b"if") == directives.count(b"endif") and not is_in_comment
 
 
 def _reusable(argument: object) -> object:
