@@ -2,6 +2,7 @@
 #include <cooperative_groups.h>
 
 #include <cstdio>
+#include <type_traits>
 
 __managed__ int results[4];
 __device__ int total;
@@ -102,6 +103,11 @@ __global__ void sides() { results[0] = side(), results[1] = Sides().own; }
 #define ARCH 7
 #endif
 
+template <int N> __host__ __device__ std::enable_if_t < N<4, int> small() { return ARCH == 7 ? 2 : 1; }
+__host__ __device__ int declared_first(), declared_second();
+__host__ __device__ int declared_second() { return ARCH == 7 ? 2 : 1; }
+template <bool Holds> __global__ void compares() { results[0] = Holds * small<1>(), results[1] = declared_second(); }
+
 static int host_only(int arch = ARCH) {
 #ifdef __CUDA_ARCH__
   return -1;
@@ -167,6 +173,11 @@ int main(int count, char** words) {
 
   results[2] = side(), results[3] = Sides().own + host_only();
   sides<<<1, 1>>>(), show("sides");
+  constexpr int two = 2;
+  results[2] = small<two>(), results[3] = declared_second();
+  // clang-format off
+  compares<two < 4><<<1, 1>>>(), show("comparisons");
+  // clang-format on
   printf("%s\n", words[count - 1]);
   return 3;
 }

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import random
 import signal
 import subprocess
 import sys
@@ -17,6 +18,8 @@ import jitcu
 from jitcu import CompilationError, KernelError
 from jitcu.cpp_extension import load_inline
 from jitcu_core._load import obtain, prepare
+from jitcu_cpu.emulator.rewrite.alignment import differences
+from jitcu_cpu.emulator.rewrite.passes import merge
 
 PRINTED = """default argument: 1 1 1 1, 0 0
 spaced: 2 2 0 0, 0 0
@@ -46,6 +49,7 @@ beyond its bounds: 0 0 0 0, 1 0
 much shared memory: 0 0 0 0, 1 0
 once it is allowed: 1 0 0 0, 0 0
 sides: 1 13 2 17, 0 0
+comparisons: 1 1 2 2, 0 0
 --an argument é
 """
 
@@ -221,6 +225,77 @@ def test_several_units_share_kernels_and_device_functions(tmp_path):
     lib = ops(sources, extra_cuda_cflags=flags, extra_ldflags=["-lcudart", "-lcublas"])
     assert lib.run(x := torch.zeros(4, dtype=torch.int32)) == 0
     assert x.tolist() == [6, 4, 2, 0]
+
+
+@pytest.mark.parametrize("compiler", ["g++", pytest.param("clang++", marks=pytest.mark.slow)])
+def test_each_unit_keeps_its_own_device_functions(tmp_path, monkeypatch, compiler):
+    monkeypatch.setenv("CXX", need(compiler))
+    sources = [tmp_path / "a.cu", tmp_path / "b.cu"]
+    for number, path in enumerate(sources, 1):
+        path.write_text(f"""
+            constexpr int own = {number};
+            __device__ __forceinline__ int plain() {{ return own; }}
+            extern "C" {{ __device__ inline int of_c() {{ return 0; }} }}
+            template <class T> __device__ T special() {{ return own; }}
+            template <> __device__ inline char special() {{ return own; }}
+            struct Op {{ int value; __device__ Op() : value(own) {{}} __device__ int operator()() {{ return value * own; }} }};
+            template <class T> __global__ void k(T* x) {{
+              x[0] = plain() + of_c(), x[1] = special<T>(), x[2] = special<char>(), x[3] = Op()();
+            }}
+            extern "C" void {path.stem}(cudaStream_t, int* x) {{ k<<<1, 1>>>(x); }}""")
+    lib = ops(sources, options="--opt-level=0")
+    lib.a(x := torch.zeros(4, dtype=torch.int32))
+    lib.b(y := torch.zeros(4, dtype=torch.int32))
+    assert (x.tolist(), y.tolist()) == ([1, 1, 1, 1], [2, 2, 2, 4])
+
+
+def merged(source):
+    return merge(*(f'# 1 "a.cu"\n{source}\n'.replace("SIDE", side) for side in ("111", "222")))
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "enum Kind { other, n = SIDE }; int f() { return n; }",
+        "enum { n = SIDE }; int f() { return n; }",
+        "const int other = 0, n = SIDE; int f() { return n; }",
+        "alignas(8) const int n = SIDE; int f() { return n; }",
+        "const int n = SIDE; int f(int given = n) { return given; }",
+        "const int n = SIDE; struct S { int own; S() : own(n) {} };",
+        "const int n = SIDE; struct S { __host__ __device__ int operator()() { return n; } };",
+        "const int n = SIDE; __host__ __device__ int g(); int f() { return g(); } int g() { return n; }",
+    ],
+)
+def test_the_host_cannot_use_the_devices_constant(source):
+    with pytest.raises(ValueError, match=r"host code uses \w+, whose declaration"):
+        merged(source)
+
+
+def test_a_system_header_has_both_sides():
+    header = '# 1 "lib.h" 1 3\n__host__ __device__ int f() { return SIDE; }\n# 2 "a.cu" 2'
+    assert "111" in merged(header) and "222" in merged(header)
+
+
+def test_an_unclear_comparison_cannot_hide_a_host_function():
+    with pytest.raises(ValueError, match="put brackets around a comparison"):
+        merged("template <class T> If<size < 4, T> f() { return SIDE; } int g() { return SIDE; } ;")
+
+
+def test_the_differences_turn_one_sequence_into_the_other():
+    rng = random.Random(0)
+    for _ in range(500):
+        ours, theirs = (rng.choices(range(12), k=rng.randrange(12)) for _ in range(2))
+        edited = list(ours)
+        for start, end, other, other_end in reversed(list(differences(ours, theirs))):
+            edited[start:end] = theirs[other:other_end]
+        assert edited == theirs and not list(differences(ours, ours))
+
+
+@pytest.mark.parametrize("around", ["#ifdef WITH_TORCH\n{}\n#endif", "/*\n{}\n*/"])
+def test_an_unused_include_of_torch_needs_no_torch(monkeypatch, around):
+    monkeypatch.setitem(sys.modules, "jitcu._extension.kernels", None)
+    source = around.format("#include <torch/extension.h>") + "\n__global__ void k() {}"
+    assert list(jitcu.load_kernels("k", source, backend="cpu")) == ["k"]
 
 
 def test_what_only_the_host_declares():

@@ -11,13 +11,8 @@ from jitcu_cpu.emulator import flags
 from jitcu_cpu.emulator.instrumentation import Instrumentation
 from jitcu_cpu.emulator.rewrite import Mode, rewrite
 from jitcu_cpu.emulator.rewrite.passes import merge
-from jitcu_cpu.emulator.rewrite.source import (
-    EMULATOR_HEADERS,
-    INNER_HEADERS,
-    LEAN_HEADERS,
-    sections_of,
-    unescaped,
-)
+from jitcu_cpu.emulator.rewrite.source import LEAN_HEADERS, OWN_HEADERS, sections_of, unescaped
+from jitcu_cpu.emulator.rewrite.units import kept_apart
 
 _HOOKS = flags.INCLUDE_DIR / "emulator/hooks.cpp"
 # Only C's names stay visible, so that the linker can drop each C++ function that nothing reaches.
@@ -115,11 +110,11 @@ class EmulatedBuild:
         return dataclasses.replace(step, staging=if_it_may_differ)
 
     def _rewrite(self) -> str:
-        results = []
+        texts = []
         for unit in self.units:
             text, for_host = _read(unit.with_suffix(".i")), unit.with_suffix(".host.i")
-            text = merge(text, _read(for_host)) if for_host.exists() else text
-            results.append(rewrite(text, self.mode))
+            texts.append(merge(text, _read(for_host)) if for_host.exists() else text)
+        results = [rewrite(text, self.mode) for text in kept_apart(texts)]
         lockstep = any(result.lockstep for result in results)
         for unit, result in zip(self.units, results, strict=True):
             unit.with_suffix(".ii").write_bytes(os.fsencode(result.with_facts(lockstep)))
@@ -186,7 +181,6 @@ def _users_code(text: str) -> str:
 def _tests_arch(text: str, command: Sequence[str]) -> bool:
     """Whether a flag names __CUDA_ARCH__, or a file does that was not written for the emulator."""
     names = {unescaped(section.file) for section in sections_of(text)[0]}
-    ours = (EMULATOR_HEADERS, LEAN_HEADERS, INNER_HEADERS)
-    paths = [Path(name) for name in names if not any(folder in name for folder in ours)]
+    paths = [Path(name) for name in names if not any(folder in name for folder in OWN_HEADERS)]
     is_in_file = any(b"__CUDA_ARCH_" in path.read_bytes() for path in paths if path.is_file())
     return is_in_file or any("__CUDA_ARCH_" in flag for flag in command)

@@ -72,7 +72,9 @@ def _opening_angle(source: Source, at: int, openers: dict[int, int]) -> int:
             depth += 1
         elif word == "<" and NAME.fullmatch(source.words[index - 1]) and after not in ("<", "="):
             depth -= 1
-            if not depth:
+            if not depth and source.word(index - 2) == "<":  # it compares, as in k<N < 4>
+                depth = 1
+            elif not depth:
                 return index
         index = openers.get(index, index) - 1
     raise source.error(at, "expected a kernel before <<<")

@@ -7,6 +7,7 @@ from jitcu_cpu.emulator.rewrite.source import ATTRIBUTES, NAME, Source
 
 DEVICE_WORDS = frozenset({"__device__", "__global__"})
 _NOT_CALLED = (*ATTRIBUTES, "__launch_bounds__", "__cluster_dims__", "requires", "explicit")
+_INTEGERS = ("int", "unsigned", "long", "size_t", "uint32_t", "int32_t", "int64_t", "auto")
 
 
 class Declaration(NamedTuple):
@@ -33,7 +34,7 @@ class Declaration(NamedTuple):
 
 def declarations(source: Source) -> Iterator[Declaration]:
     words, first, at = source.words, 0, 0
-    device_names = set()
+    device_names: set[str] = set()
     while at < len(words):
         if words[at] == "{" and at in source.closers:
             parameters = parameter_list(source, first, at)
@@ -47,7 +48,8 @@ def declarations(source: Source) -> Iterator[Declaration]:
                 continue
         elif words[at] in (";", "}"):
             if "__device__" in words[first:at] and (opening := parameter_list(source, first, at)):
-                device_names.add(words[opening - 1])
+                rest = source.outside_brackets(opening, at)  # as in `int f(), g();`
+                device_names.update(words[each - 1] for each in rest if words[each] == "(")
             yield Declaration(first, at)
             first = at + 1
         at = source.closers.get(at, at) + 1
@@ -55,11 +57,14 @@ def declarations(source: Source) -> Iterator[Declaration]:
 
 def outside_angles(source: Source, first: int, end: int) -> Iterator[int]:
     """Like Source.outside_brackets, and also passes over template parameters and arguments."""
-    depth = 0
+    depth, values = 0, {"value"}  # a < after one of these names compares
     for at in source.outside_brackets(first, end):
         word, before = source.words[at], source.word(at - 1)
         is_operator = source.touches_next(at) and source.word(at + 1) in ("<", "=")
-        if word == "<" and NAME.fullmatch(before) and before != "operator" and not is_operator:
+        if depth and word in (",", ">", "=") and source.word(at - 2) in _INTEGERS:
+            values.add(before)
+        is_operator |= before == "operator" or (depth > 0 and before in values)
+        if word == "<" and NAME.fullmatch(before) and not is_operator:
             depth += 1
         elif word == ">" and depth:
             depth -= 1

@@ -4,9 +4,9 @@ The device's reading is the base. A host function gets its body from the host's,
 both sides gets both bodies, of which it picks one when it runs.
 """
 
-import difflib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+from jitcu_cpu.emulator.rewrite.alignment import differences
 from jitcu_cpu.emulator.rewrite.outline import (
     DEVICE_WORDS,
     Declaration,
@@ -14,14 +14,38 @@ from jitcu_cpu.emulator.rewrite.outline import (
     device_lambdas,
     outside_angles,
 )
-from jitcu_cpu.emulator.rewrite.source import DETAIL, NAME, Source
+from jitcu_cpu.emulator.rewrite.source import (
+    ATTRIBUTES,
+    DETAIL,
+    NAME,
+    OWN_HEADERS,
+    Source,
+    sections_of,
+)
 
 _SPECIFIERS = DEVICE_WORDS | {"__host__", "inline", "static"}
 _WAY_OUT = "Put the #if inside a function, or test JITCU_EMULATED too."
 
 
 def merge(device_text: str, host_text: str) -> str:
-    return _Merger(Source(device_text), Source(host_text)).run()
+    ours, theirs = _library_texts(device_text), _library_texts(host_text)
+    differing = {
+        file
+        for file, text in ours.items()
+        if "__device__" in text and text.split() != theirs.get(file, text).split()
+    }
+    return _Merger(Source(device_text, differing), Source(host_text, differing)).run()
+
+
+def _library_texts(text: str) -> dict[str, str]:
+    sections, libraries = sections_of(text)
+    parts: dict[str, list[str]] = {
+        file: [] for file in libraries if not any(folder in file for folder in OWN_HEADERS)
+    }
+    for section in sections:
+        if section.file in parts:
+            parts[section.file].append(text[section.start : section.end])
+    return {file: "".join(texts) for file, texts in parts.items()}
 
 
 def _words(source: Source, first: int, last: int) -> tuple[str, ...]:
@@ -37,13 +61,29 @@ def _marker(source: Source, at: int) -> str:
     return f'\n# {source.line(at)} "{source.file(at)}"\n'
 
 
-def _declared_name(source: Source, item: Declaration) -> str:
-    name = ""
-    for at in outside_angles(source, item.first, item.last + 1):
-        if source.words[at] in ("=", "{", "[", "(", ";"):
-            break
-        name = source.words[at] if NAME.fullmatch(source.words[at]) else name
-    return "" if name == "static_assert" else name
+def _declared_names(source: Source, item: Declaration) -> Iterator[str]:
+    """There are several in `int a = 1, b = 2;` and in an enum."""
+    words, name, is_wanted, is_enum = source.words, "", True, False
+    for at in outside_angles(source, item.first, (item.body or item.last) + 1):
+        word = words[at]
+        is_enum |= word == "enum"
+        if word in ("static_assert", "operator"):
+            return
+        if word == "{" and is_enum:
+            inside = source.outside_brackets(at + 1, source.closer(at))
+            yield from (words[each] for each in inside if words[each - 1] in ("{", ","))
+        if word in ("=", "{", "[", "(", ";", ",") and words[at - 1] not in ATTRIBUTES and name:
+            yield from [name] if is_wanted and name != "enum" else []
+            is_wanted = word == "," and item.body is None
+        elif NAME.fullmatch(word):
+            name = word
+
+
+def _has_unclear_angles(source: Source, item: Declaration) -> bool:
+    """If a `<` was a comparison and not taken for one, the item may hide the functions after it."""
+    reached = [source.words[at] for at in outside_angles(source, item.first, item.last + 1)]
+    has_brace = "{" in source.words[item.first : item.last]
+    return item.body is None and has_brace and reached[-1:] != [source.words[item.last]]
 
 
 class _Merger:
@@ -58,16 +98,12 @@ class _Merger:
         if device.words == host.words:
             return device.text
         on_device = list(declarations(device))
-        matcher = difflib.SequenceMatcher(
-            None,
+        for start, end, host_start, host_end in differences(
             [_words(device, item.first, item.last) for item in on_device],
             [_words(host, item.first, item.last) for item in self.on_host],
-            autojunk=False,
-        )
-        for kind, start, end, host_start, host_end in matcher.get_opcodes():
-            if kind != "equal":
-                before = on_device[start - 1].last if start else None
-                self._merge_run(before, on_device[start:end], self.on_host[host_start:host_end])
+        ):
+            before = on_device[start - 1].last if start else None
+            self._merge_run(before, on_device[start:end], self.on_host[host_start:host_end])
         self._check_differing_names()
         pieces, done = [], 0
         for start, end, text in sorted(self.edits, key=lambda edit: edit[:2]):
@@ -80,17 +116,22 @@ class _Merger:
     ) -> None:
         """`before` is the last token that comes before the run in the device's reading."""
         device, host = self.device, self.host
-        names = {_declared_name(device, item) for item in ours if item.body is None}
+        names = {name for item in ours if not item.body for name in _declared_names(device, item)}
         functions = [item for item in ours if item.body is not None]
         for item in theirs:
             twin = next((each for each in functions if self._are_twins(each, item)), None)
-            name = _declared_name(host, item)
+            if _has_unclear_angles(host, item):
+                raise host.error(
+                    item.first,
+                    "on the CPU, put brackets around a comparison in a template's arguments.",
+                )
+            shared = names.intersection(_declared_names(host, item))
             if twin:
                 functions.remove(twin)
                 self._merge_function(twin, item)
                 before = twin.last
-            elif item.body is None and name and name in names:
-                self.differing[name] = name
+            elif item.body is None and shared:
+                self.differing.update((name, name) for name in shared)
             elif self._is_only_for_host(item, ours):
                 self._insert(before, _placed(host, item.first, item.last))
 
@@ -180,18 +221,24 @@ class _Merger:
 
     def _check_differing_names(self) -> None:
         """A constant or a type has only the device's meaning, so host code must not use it at any remove."""
+        host, known = self.host, 0
+        while known < len(self.differing):  # a function may be defined after its use
+            known = len(self.differing)
+            for item in self.on_host:
+                words = range(item.parameters or item.first, item.last)
+                use = next((at for at in words if host.words[at] in self.differing), None)
+                if use is not None and (item.body is None or item.runs_on_host(host)):
+                    self._follow_use(item, use)
+
+    def _follow_use(self, item: Declaration, use: int) -> None:
         host = self.host
-        for item in self.on_host if self.differing else ():
-            start = item.first if item.body is None else item.body
-            uses = [at for at in range(start, item.last) if host.words[at] in self.differing]
-            is_for_host = item.runs_on_host(host)
-            if uses and (item.body is None or (is_for_host and item.runs_on_device(host))):
-                self.differing.setdefault(
-                    _declared_name(host, item), self.differing[host.words[uses[0]]]
-                )
-            elif uses and is_for_host:
-                raise host.error(
-                    uses[0],
-                    f"host code uses {self.differing[host.words[uses[0]]]}, whose declaration depends "
-                    f"on __CUDA_ARCH__, and on the CPU it has only the device's meaning. {_WAY_OUT}",
-                )
+        cause = self.differing[host.words[use]]
+        # The calls of an operator do not name it, so it counts as one that the host calls.
+        if item.body and (not item.runs_on_device(host) or "operator" in item.head(host)):
+            raise host.error(
+                use,
+                f"host code uses {cause}, whose declaration depends on __CUDA_ARCH__, and on the "
+                f"CPU it has only the device's meaning. {_WAY_OUT}",
+            )
+        for name in _declared_names(host, item):
+            self.differing.setdefault(name, cause)

@@ -1,9 +1,11 @@
 """Preprocessed CUDA as tokens, with edits that keep every token on its line."""
 
+import bisect
+import functools
 import itertools
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from typing import NamedTuple
 
 NAME = re.compile(r"[^\W\d][\w$]*")
@@ -12,6 +14,7 @@ DETAIL = "::jitcu_detail::"
 EMULATOR_HEADERS = "/jitcu_cpu/emulator/cuda_include/"
 LEAN_HEADERS = "/include/jitcu/lean/"
 INNER_HEADERS = "/include/jitcu/detail/"
+OWN_HEADERS = (EMULATOR_HEADERS, LEAN_HEADERS, INNER_HEADERS)
 OPENING = ("(", "[", "{")
 ATTRIBUTES = ("alignas", "__attribute__", "decltype", "__typeof__")
 
@@ -54,7 +57,7 @@ def sections_of(text: str) -> tuple[list[Section], set[str]]:
 class Source:
     """Libraries are slow to read, so they have tokens only if they hold something to rewrite."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, wanted_libraries: Set[str] = frozenset()) -> None:
         self.text = text
         self.words: list[str] = []
         self.tokens: list[Token] = []
@@ -62,7 +65,7 @@ class Source:
         self._edits: dict[int, tuple[int, str]] = {}  # by offset: the end, and the new text
         self._found: dict[tuple[int, tuple[str, ...]], int] = {}  # what find has answered
 
-        unread = self.libraries - self._libraries_with_cuda()
+        unread = self.libraries - self._libraries_with_cuda() - wanted_libraries
         for section in self.sections:
             if section.file not in unread:
                 self._read(section)
@@ -107,7 +110,12 @@ class Source:
 
     def line(self, at: int) -> int:
         start, section = self.tokens[at]
-        return section.line + self.text.count("\n", section.start, start)
+        first, last = (bisect.bisect_left(self._newlines, at) for at in (section.start, start))
+        return section.line + last - first
+
+    @functools.cached_property
+    def _newlines(self) -> list[int]:
+        return [match.start() for match in re.finditer("\n", self.text)]
 
     def error(self, at: int, message: str) -> ValueError:
         return ValueError(f"{unescaped(self.file(at))}:{self.line(at)}: error: {message}\n")
