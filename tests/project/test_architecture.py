@@ -65,7 +65,10 @@ LATE_IMPORTS = {
     ("jitcu.testing.plugin", "jitcu_core._interface"): "the same",
     ("jitcu_cpu.emulator.launcher", "jitcu_cpu._runtime"): "loads the C++ runtime",
     ("jitcu_cpu.toolchain", "jitcu_cpu.emulator.plan"): "compiles many patterns",
-    ("jitcu_cpu.emulator.rewrite.assembly", "jitcu_cpu.emulator.ptx"): "builds a large table",
+    (
+        "jitcu_cpu.emulator.rewrite.assembly",
+        "jitcu_cpu.emulator.ptx.translator",
+    ): "builds a large table",
     ("jitcu_cuda.tiles.cutedsl.toolchain", "jitcu_cuda.tiles.cutedsl.trace"): "imports the DSL",
     ("jitcu_cuda.tiles.cutile.toolchain", "jitcu_cuda.tiles.cutile.trace"): "imports cuTile",
 }

@@ -1,6 +1,7 @@
 from collections.abc import Sequence
 
-from jitcu_cpu.emulator.failures import Failure
+# emulator/failures.py describes the fields.
+_Failure = tuple[bool, tuple[tuple[bytes, bytes, int, tuple[int, ...]], ...], int]
 
 launcher: int  # the address of the jitcu_launcher function
 
@@ -10,5 +11,5 @@ def open_library(
 ) -> tuple[list[tuple[Sequence[tuple[bytes, int, int, int, int, int, int]], int] | None], bool]: ...
 
 # Why this thread's last launch failed, and what it has to warn of. Each is given only once.
-def failure() -> Failure: ...
-def findings() -> tuple[Failure, ...]: ...
+def failure() -> _Failure: ...
+def findings() -> tuple[_Failure, ...]: ...

@@ -12,6 +12,7 @@ from emulated.ptx_numbers import FORMATS, decode, encode, width
 
 import jitcu
 from jitcu_cpu.emulator import ptx
+from jitcu_cpu.emulator.ptx.translator import translate
 
 SAMPLES = 96
 SLOW = pytest.mark.slow
@@ -143,9 +144,9 @@ OPERANDS = [ptx.Operand("=r", "a"), ptx.Operand("r", "b"), ptx.Operand("n", "4")
 def test_what_cannot_run_is_named():
     for code, message in REFUSED.items():
         with pytest.raises(ptx.UnsupportedError, match=message):
-            ptx.translate(code, OPERANDS)
+            translate(code, OPERANDS)
     with pytest.raises(ptx.UnsupportedError, match='constraint "=q"'):
-        ptx.translate("mov.u32 %0, 1;", [ptx.Operand("=q", "a")])
+        translate("mov.u32 %0, 1;", [ptx.Operand("=q", "a")])
 
 
 def test_damaged_ptx_is_translated_or_refused():
@@ -158,7 +159,7 @@ def test_damaged_ptx_is_translated_or_refused():
         at = rng.randrange(len(text))
         text = text[:at] + rng.choice(pieces) + text[at + rng.randrange(4) :]
         try:
-            code = ptx.translate(text, [OPERANDS[0], *[OPERANDS[1]] * 4])
+            code = translate(text, [OPERANDS[0], *[OPERANDS[1]] * 4])
         except ptx.UnsupportedError:
             continue
         translated += 1

@@ -13,6 +13,7 @@ from jitcu_cpu.emulator.ptx.parser import (
     Operation,
     Value,
     Vector,
+    parse,
 )
 from jitcu_cpu.emulator.ptx.registers import MismatchError, Registers, qualify
 from jitcu_cpu.emulator.ptx.table import FORMS
@@ -22,9 +23,13 @@ class _CountError(MismatchError):
     """An instruction has too many or too few operands."""
 
 
-def translate_block(block: Block, operands: Sequence[Operand]) -> str:
+def translate(code: str, operands: Sequence[Operand]) -> str:
+    """Returns one line of C++ that is a statement once a semicolon follows it.
+
+    `operands` has the outputs and then the inputs.
+    """
     translator = _Translator(Registers(operands))
-    body = translator.block(block)
+    body = translator.block(parse(code))
     # __label__ keeps a label from clashing with those of other statements in the function.
     labels = [f"__label__ {label};" for label in translator.all_labels]
     registers = translator.registers

@@ -2,7 +2,7 @@
 
 import re
 
-from jitcu_cpu.emulator import missing
+from jitcu_cpu.emulator import missing, ptx
 from jitcu_cpu.emulator.rewrite.source import NAME, Source, string_value
 
 
@@ -23,7 +23,7 @@ def needs_lockstep(source: Source, at: int) -> bool:
 
 def rewrite_asm(source: Source, at: int) -> str | None:
     """Returns the name of the missing function that it calls, if the PTX cannot run here."""
-    from jitcu_cpu.emulator import ptx  # late, as most sources have no PTX
+    from jitcu_cpu.emulator.ptx.translator import translate  # late, as most sources have no PTX
 
     opening = source.find(at, ("(", ";"))
     last = source.closer(opening)
@@ -39,7 +39,7 @@ def rewrite_asm(source: Source, at: int) -> str | None:
         source.replace(at, '__asm__ __volatile__("":::"memory")')
         return None
     try:
-        source.replace(at, ptx.translate(code, operands if end < last else None))
+        source.replace(at, translate(code, operands))
     except ptx.UnsupportedError as error:
         name = missing.function_for(str(source.error(at, str(error))))
         source.replace(at, f"::{name}()")
