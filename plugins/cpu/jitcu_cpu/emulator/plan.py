@@ -6,7 +6,7 @@ import re
 from collections.abc import Generator, Sequence
 from pathlib import Path
 
-from jitcu_core import Job, Plan, Step, driver_link_step
+from jitcu_core import JitcuError, Job, Plan, Step, driver_link_step
 from jitcu_cpu.emulator import flags
 from jitcu_cpu.emulator.instrumentation import Instrumentation
 from jitcu_cpu.emulator.rewrite import Mode, rewrite
@@ -24,6 +24,12 @@ _NEEDS_PRELUDE = {
     "host_prelude.h": r"<<\s*<|\b(?:cuda(?!Grid|Trigger)[A-Z]\w+|main|CLOCKS_PER_SEC|str(?:n?cmp|len|cpy))\b",
     "std_prelude.h": r"\bstd\s*::|\b(?:ptrdiff_t|U?(?:INT|LONG|LLONG|SHRT|CHAR)_M(?:IN|AX)|CHAR_BIT)\b"
     r"|\b(?:__(?:v[acihmns]|dp2a|ull2|fmaf_ieee|barrier_sync|prof_)|erfcx|cyl_bessel|fdivide\b|r?normf?\s*\()",
+}
+# In place of these headers, a source that clashes with the runtime API gets what kernels use of them.
+_BARE_HEADERS = {
+    "cuda_runtime.h": "#include <limits.h>\n#include <string.h>\n",
+    "cuda_runtime_api.h": "",
+    "cuda.h": "",
 }
 
 Staging = Generator[Sequence[Step], Sequence[str], str]
@@ -128,8 +134,31 @@ class EmulatedBuild:
             command.append("-Wno-unused-command-line-argument")
         elif not self.mode.has_host_code:
             command.append("-fwhole-program")  # so that no time goes to host functions
-        command += [*self.users_flags, f"@{self.unit_flags}", str(unit.with_suffix(".ii"))]
-        return Step((*command, "-o", str(unit.with_suffix(".o"))))
+        command += [*self.users_flags, f"@{self.unit_flags}", "-o", str(unit.with_suffix(".o"))]
+
+        def bare_if_that_fails(step: Step) -> Staging:
+            """As under NVRTC, kernels may declare `time` or std::move. Errors are the first try's."""
+            try:
+                (log,) = yield [dataclasses.replace(step, staging=None)]
+            except JitcuError:
+                if not re.search(r"/emulator/(std_prelude\.h|api/)", _read(unit.with_suffix(".i"))):
+                    raise
+                yield [self._preprocess_bare(unit)]
+                result = rewrite(_read(unit.with_suffix(".bare.i")), self.mode)
+                bare = unit.with_suffix(".bare.ii")
+                bare.write_bytes(os.fsencode(result.with_facts(result.lockstep)))
+                (log,) = yield [Step((*command, str(bare)))]
+            return log
+
+        staging = None if self.mode.has_host_code else bare_if_that_fails
+        return Step((*command, str(unit.with_suffix(".ii"))), staging=staging)
+
+    def _preprocess_bare(self, unit: Path) -> Step:
+        folder = self.job.folder / "bare headers"
+        folder.mkdir(exist_ok=True)
+        for name, text in _BARE_HEADERS.items():
+            (folder / name).write_text(text)
+        return Step((*self._preprocessor(unit, ".bare").command, "-I", str(folder)))
 
     def _compile_hooks(self) -> Step:
         depfile = self.hooks_object.with_suffix(".d")
