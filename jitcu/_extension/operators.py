@@ -142,6 +142,8 @@ def _head(overload: _Overload) -> str:
 def _body(overload: _Overload, space: str, implicit: dict[str, str]) -> str:
     parameters = _parameters(overload)
     values = implicit | {each["name"]: each["name"] for each in parameters}
+    if overload.name == "to" and (target := values.get("options") or values.get("device")):
+        values["copy"] = f"copy || is_transfer({target})"
     mutates = "!" if "!" in overload.schema else ""
     operation = f'"{mutates}{space}::{overload.schema.partition("(")[0]}({",".join(values)})"'
     arguments = f"({operation}, {{{', '.join(values.values())}}})"

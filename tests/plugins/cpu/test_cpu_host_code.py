@@ -361,7 +361,11 @@ torch::Tensor twice(torch::Tensor x) {
   const at::cuda::OptionalCUDAGuard guard(device_of(x));
   auto y = torch::empty(x.sizes(), torch::dtype(x.scalar_type()).device(torch::kCUDA));
   TORCH_CHECK(y.device() == x.device() && at::cuda::getCurrentDeviceProperties()->major == 9);
-  x.cpu().zero_();
+  x.cpu().zero_(), x.to(torch::kCPU).zero_(), x.to(torch::kCPU, x.scalar_type()).zero_();
+  float staged = 1;
+  const auto blob = torch::from_blob(&staged, {1}), moved = blob.to(x.device()), also = blob.cuda();
+  staged = 2;
+  TORCH_CHECK(moved.item<float>() == 1 && also.item<float>() == 1 && x.to(x.device()).data_ptr() == x.data_ptr());
   AT_DISPATCH_FLOATING_TYPES_AND_HALF(x.scalar_type(), "twice", [&] {
     doubled<<<1, x.numel(), 0, at::cuda::getCurrentCUDAStream()>>>(y.packed_accessor32<scalar_t, 1>(), x.data_ptr<scalar_t>());
   });
@@ -409,6 +413,19 @@ def test_the_kernels_of_an_extensions_file(tmp_path, backend, is_direct):
     if backend == "cpu":
         mod.negate[1, 2](x := torch.tensor([1.0, 2049.0]))
         assert x.tolist() == [-1, -2048]
+
+
+def test_kernels_may_declare_what_nvcc_would_include():
+    source = """
+        #include <cuda_runtime.h>
+        typedef int cudaError_t;
+        namespace std { template <class T> struct numeric_limits { static constexpr T most = 5; }; }
+        __device__ float time = 2;
+        __device__ float normf(int, const float*) { return 7; }
+        __global__ void k(float* x) { *x = time * normf(1, x) + std::numeric_limits<cudaError_t>::most; }
+    """
+    jitcu.load_kernels("own", source, backend="cpu").k[1, 1](x := torch.zeros(1))
+    assert x.item() == 19
 
 
 ENDLESS = """

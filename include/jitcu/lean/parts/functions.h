@@ -48,9 +48,11 @@ JITCU_LEAN_OPERATOR(!=, "ne", "aten::ne.Scalar(self,other)")
 #undef JITCU_LEAN_OPERATOR
 
 inline Tensor from_blob(void* data, IntArrayRef sizes, IntArrayRef strides, const TensorOptions& options = {}) {
+  if (jitcu_lean::is_emulated && options.device().is_cpu()) jitcu_lean::note_host_blob(data);
   return jitcu_lean::call<Tensor>("from_blob", {reinterpret_cast<uint64_t>(data), sizes, strides, options});
 }
 inline Tensor from_blob(void* data, IntArrayRef sizes, const TensorOptions& options = {}) {
+  if (jitcu_lean::is_emulated && options.device().is_cpu()) jitcu_lean::note_host_blob(data);
   return jitcu_lean::call<Tensor>("from_blob", {reinterpret_cast<uint64_t>(data), sizes, std::nullopt, options});
 }
 

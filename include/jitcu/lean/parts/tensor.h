@@ -180,7 +180,7 @@ class __attribute__((abi_tag("lean"))) Tensor {
   bool is_inference() const { return ask<bool>("torch.Tensor.is_inference"); }
   const Tensor grad() const { return ask<Tensor>("&torch.Tensor.grad.__get__"); }
 
-  Tensor cpu() const { return converted(options().device(kCPU), false, jitcu_lean::is_emulated); }
+  Tensor cpu() const { return converted(options().device(kCPU), false, false); }
   Tensor cuda() const { return converted(options().device(kCUDA), false, false); }
   Tensor toType(ScalarType type) const { return converted(options().dtype(type), false, false); }
   Tensor to(TypeMeta meta, bool non_blocking = false, bool copy = false) const {
@@ -273,7 +273,14 @@ class __attribute__((abi_tag("lean"))) Tensor {
     return const_cast<Tensor&>(*this);
   }
 
+  // The emulator has one memory, so it must ask for the copy that a move between a GPU and the host makes.
+  bool is_transfer(const TensorOptions& to) const {
+    if (!jitcu_lean::is_emulated || !to.has_device() || !defined()) return false;
+    return to.device().is_cpu() != jitcu_lean::is_host_blob(facts().data_);
+  }
+
   Tensor converted(TensorOptions options, bool non_blocking, bool copy) const {
+    copy = copy || is_transfer(options);
     return jitcu_lean::call<Tensor>("aten::to.dtype_layout(self,options,non_blocking,copy)",
                                     {*this, options, non_blocking, copy});
   }
