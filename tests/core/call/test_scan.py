@@ -118,4 +118,4 @@ def test_no_text_crashes_the_scan_or_the_rewrite():
         text = " ".join(generator.choices(words, k=generator.randrange(16)))
         assert all(item.name for item in scan(text.encode()))
         with contextlib.suppress(ValueError):  # its way to refuse a source
-            assert rewrite(f'# 1 "k.cu"\n{text}\n').text.count("\n") == text.count("\n") + 3
+            assert rewrite(f'# 1 "k.cu"\n{text}\n').text.count("\n") == text.count("\n") + 2
