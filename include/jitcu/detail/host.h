@@ -106,6 +106,9 @@ typedef struct jitcu_host {
 } jitcu_host;
 
 // A symbol and no argument, so that a library's global initializers can use it.
+#ifdef JITCU_EMULATED  // linked with -z defs, and this comes with the process
+__attribute__((weak))
+#endif
 extern __attribute__((visibility("default"))) const jitcu_host jitcu_host_2;
 
 #ifdef __cplusplus

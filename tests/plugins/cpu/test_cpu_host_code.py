@@ -16,7 +16,7 @@ from support import start_python
 
 import jitcu
 from jitcu import CompilationError, KernelError
-from jitcu.cpp_extension import load_inline
+from jitcu.cpp_extension import load, load_inline
 from jitcu_core._load import obtain, prepare
 from jitcu_cpu.emulator.rewrite.alignment import differences
 from jitcu_cpu.emulator.rewrite.passes import merge
@@ -396,6 +396,21 @@ def test_a_torch_extension():
         module.twice(torch.ones(0))
     with pytest.raises(ValueError, match="only with the lean headers"):
         load_inline("emu", declared, EXTENSION, backend="cpu", headers="torch")
+
+
+@pytest.mark.slow
+def test_clang_links_an_extension_of_two_files(tmp_path, monkeypatch):
+    monkeypatch.setenv("CXX", need("clang++"))
+    (file := tmp_path / "op.cu").write_text("""
+        #include <torch/extension.h>
+        void second(torch::Tensor);
+        void pass_on(torch::Tensor x) { second(x); }
+        float first(torch::Tensor x) { return pass_on(x), x.item<float>(); }
+        PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) { m.def("first", &first); }""")
+    (other := tmp_path / "other.cu").write_text(
+        "#include <torch/extension.h>\nvoid second(torch::Tensor x) { x.add_(1); }"
+    )
+    assert load("with_clang", [str(file), str(other)], backend="cpu").first(torch.ones(1)) == 2
 
 
 @pytest.mark.parametrize(

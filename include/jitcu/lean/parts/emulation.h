@@ -4,9 +4,6 @@
 
 #ifdef JITCU_EMULATED
 #include <emulator/host_contract.h>
-
-// The emulator links with -z defs, so that what it lacks fails the build. This comes with the process.
-extern "C" __attribute__((weak)) const jitcu_host jitcu_host_2;
 #endif
 
 namespace jitcu_lean {
