@@ -69,7 +69,9 @@ class CxxToolchain(Toolchain):
 
     def advise(self, job: Job, log: str) -> str:
         if job.units[0].with_suffix(_EMULATED).exists():
-            return advise_emulated(log)
+            return advise_emulated(
+                log, any(path.endswith("/jitcu/lean") for path in job.include_paths)
+            )
         if re.search(r"error: .*'(__global__|__device__|cudaStream_t)'", log):
             if job.torch_extension:
                 return "This is CUDA source. Pass it in cuda_sources, or in a .cu file."

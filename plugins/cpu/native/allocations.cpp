@@ -47,13 +47,15 @@ void note_array(const void* start, size_t size) {
   arrays.push_back({static_cast<const char*>(start), size, 0, "a tensor"});
 }
 
+bool has_tensors() { return !arrays.empty(); }
+
 void forget_arrays() { arrays.clear(); }
 
 std::vector<Span> arrays_of_host_code() {
   std::vector<Span> spans = arrays;
   const std::lock_guard guard(allocations_lock);
   for (const auto& [start, each] : allocations)
-    if (each.kind_ != Memory_::registered_) spans.push_back({start, each.size_, 0, "an allocation"});
+    spans.push_back({start, each.size_, each.kind_ == Memory_::registered_ ? -1 : 0, "an allocation"});
   return spans;
 }
 

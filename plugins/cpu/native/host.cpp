@@ -40,8 +40,8 @@ thread_local std::optional<unsigned> ctrl_c_before_call;
 std::mutex host_lock;  // guards the next two
 Error shared_fault;
 std::unordered_map<const Kernel_*, std::unique_ptr<Kernel>>& kernels = *new std::remove_reference_t<decltype(kernels)>;
-// A program may expect an assert to fail. Any other fault is a bug.
-std::atomic<bool> is_assert_unseen, has_bug;
+// A program may expect an assert to fail, or a launch to be refused. Any other fault is a bug.
+std::atomic<bool> is_assert_unseen, is_refusal_unseen, has_bug;
 
 // A launch from a kernel. It runs once that kernel has ended, as CUDA allows.
 struct ChildLaunch {
@@ -75,6 +75,7 @@ int note_error(int code) {
 
 int take_last_error(bool clear) {
   if (on_device()) return 0;
+  is_refusal_unseen = false;
   const int code = clear ? std::exchange(last_error.code, 0) : last_error.code;
   const int lasting = fault(false);
   return lasting ? lasting : code;
@@ -97,20 +98,21 @@ void report_in_program(const std::string& text) {
 
 // A program that ignores a kernel's failure must still not pass for a good one.
 void check_at_exit(int status, void*) {
-  if (status || !(has_bug || is_assert_unseen)) return;
-  report_in_program("the exit status is 1, since a kernel failed.");
+  if (status || !(has_bug || is_assert_unseen || is_refusal_unseen)) return;
+  report_in_program("the exit status is 1, since a launch failed.");
   fflush(nullptr);
   _exit(1);
 }
 
 int record(const HostLaunch_& launch, int code, const std::string& why) {
   const Error error = {code, std::string(launch.name_) + "(): " + why};
-  if (launch.is_program_) report_in_program(error.text);
-  if (code < kIllegalAddress || code == kCooperativeLaunchTooLarge) return (last_error = error).code;
+  const bool is_refusal = code < kIllegalAddress || code == kCooperativeLaunchTooLarge;
   if (launch.is_program_) {
     [[maybe_unused]] static const int once = on_exit(check_at_exit, nullptr);
-    (code == kAssert ? is_assert_unseen : has_bug) = true;
+    report_in_program(error.text);
+    (is_refusal ? is_refusal_unseen : code == kAssert ? is_assert_unseen : has_bug) = true;
   }
+  if (is_refusal) return (last_error = error).code;
   const bool is_own = !launch.is_program_ && python.is_python_thread && python.is_python_thread();
   const std::lock_guard guard(host_lock);
   return ((is_own ? own_fault : shared_fault) = error).code;
@@ -119,7 +121,7 @@ int record(const HostLaunch_& launch, int code, const std::string& why) {
 Kernel& kernel_for(const HostLaunch_& launch) {
   const std::lock_guard guard(host_lock);
   std::unique_ptr<Kernel>& kernel = kernels[launch.code_];
-  if (!kernel) kernel = make_kernel(launch.module_, launch.code_), kernel->is_from_host = true;
+  if (!kernel) kernel = make_kernel(launch.module_, launch.code_), kernel->closure_bytes = launch.closure_size_;
   return *kernel;
 }
 
@@ -141,7 +143,9 @@ int run_with_children(const HostLaunch_& launch) {
 
   const unsigned ctrl_c_before = ctrl_c_before_call.value_or(count_ctrl_c());
   Children children;
-  void* args[] = {const_cast<void*>(launch.closure_), &children};
+  // A program allocates all that its kernels may use, and an extension notes each tensor.
+  bool is_all_known = (launch.is_program_ || has_tensors()) && !launch.uses_host_memory_;
+  void* args[] = {const_cast<void*>(launch.closure_), &children, &is_all_known};
   jitcu_call call = {nullptr, args};
   const int status = count_ctrl_c() == ctrl_c_before ? launch_kernel(&kernel_for(launch), &shape, &call) : 0;
   // Python must not run now, since the KeyboardInterrupt is for the caller.
@@ -193,6 +197,9 @@ const char* end_call() {
 }
 
 }  // namespace
+
+bool knows_all_memory(const Launch& launch) { return *static_cast<bool*>(launch.args[2]); }
+
 }  // namespace emulator
 
 extern "C" __attribute__((visibility("default"))) const jitcu_detail::Host_ jitcu_emulator_host = {
@@ -200,3 +207,7 @@ extern "C" __attribute__((visibility("default"))) const jitcu_detail::Host_ jitc
     emulator::note_error,   emulator::take_last_error, emulator::fault,     emulator::begin_call,
     emulator::end_call,     emulator::allocate,        emulator::release,   emulator::find_allocation,
     emulator::note_array};
+
+emulator::Span emulator::host_table() {
+  return {reinterpret_cast<const char*>(&jitcu_emulator_host), sizeof jitcu_emulator_host};
+}

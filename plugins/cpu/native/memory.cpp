@@ -111,7 +111,13 @@ static bool is_mapped(const char* address) {
 
 std::vector<Span> reachable_memory(const Launch& launch) {
   const Kernel_& code = *launch.kernel.code;
-  std::vector<Span> spans = launch.kernel.is_from_host ? arrays_of_host_code() : std::vector<Span>();
+  std::vector<Span> spans;
+  if (launch.kernel.closure_bytes) {
+    spans = arrays_of_host_code();
+    spans.push_back({static_cast<char*>(launch.args[0]), launch.kernel.closure_bytes});
+    spans.push_back({reinterpret_cast<char*>(launch.args), sizeof(void*)});
+    spans.push_back(host_table());
+  }
   std::vector<const char*> addresses;
   const auto find_addresses = [&](const jitcu_type& type, Span within) {
     const bool is_word = type.category_ == JITCU_SIGNED || type.category_ == JITCU_UNSIGNED;
@@ -162,6 +168,7 @@ static std::mutex heap_lock;
 static auto& heap = *new std::map<const char*, size_t>;
 
 void note_heap(const void* start, size_t size) {
+  if (size && !(this_worker && this_worker->in_kernel)) return;  // the host's own
   const std::lock_guard guard(heap_lock);
   if (size) heap[static_cast<const char*>(start)] = size;
   else heap.erase(static_cast<const char*>(start));
@@ -176,9 +183,10 @@ static bool is_on_heap(const char* address, size_t size) {
 static void report(Worker& w, const char* address, size_t size, bool is_write) {
   const bool is_shared = Span{w.arena - kNear, kArenaBytes + kNear}.holds(address, 1);
   const Span* nearest = nullptr;
-  // Host code may pass memory that the runtime has never seen, so only a near miss is surely a bug.
-  const bool may_be_unknown = w.launch->kernel.is_from_host && !is_shared;
-  size_t least = may_be_unknown ? kHostRedZone : kNear;
+  const bool is_of_host_code = w.launch->kernel.closure_bytes && !is_shared;
+  // Beside memory that the runtime has never seen, only a near miss is surely a bug.
+  const bool may_be_unknown = is_of_host_code && !knows_all_memory(*w.launch);
+  size_t least = is_of_host_code ? kHostRedZone : kNear;
   for (const Span& span : is_shared ? w.block->shared : w.launch->memory) {
     const size_t offset = uintptr_t(address) - uintptr_t(span.start);
     const size_t distance = address < span.start ? -offset : offset - std::min(offset, span.size);
@@ -186,11 +194,18 @@ static void report(Worker& w, const char* address, size_t size, bool is_write) {
   }
   const char* access = is_write ? "write" : "read";
   if (!nearest && may_be_unknown) return;
+  if (!nearest && is_of_host_code)
+    w.fail_here({},
+                "a %s of %zu bytes at %p is outside every tensor and allocation. The index is far out of range, or "
+                "the memory is the host's or has been freed.",
+                access, size, address);
   if (!nearest) w.fail_here({}, "a %s of %zu bytes at %p is outside every argument.", access, size, address);
-  char name[64];
-  if (may_be_unknown) strcpy(name, nearest->name);
+  char name[256];
+  if (is_of_host_code) strcpy(name, nearest->name);
   else if (!is_shared) snprintf(name, sizeof name, "argument %d", nearest->argument + 1);
-  else strcpy(name, nearest->start == w.arena ? "the dynamic shared memory" : "a shared variable");
+  else if (nearest->start == w.arena) strcpy(name, "the dynamic shared memory");
+  else if (nearest->name) snprintf(name, sizeof name, "the shared variable `%s`", nearest->name);
+  else strcpy(name, "a shared variable");
   w.fail_here({}, "a %s of %zu bytes at offset %td is outside %s, which %s %zu bytes.", access, size,
               address - nearest->start, name, nearest->start ? "has" : "is null and has", nearest->size);
 }

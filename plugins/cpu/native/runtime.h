@@ -68,7 +68,7 @@ struct Kernel {
   const Kernel_* code;
   uintptr_t base;
   std::vector<Span> image;
-  bool is_from_host = false;  // emulated host code launches it, so its arguments are unknown
+  size_t closure_bytes = 0;  // if emulated host code launches it: then that closure is its one argument
   std::atomic<float> ns_per_thread{1e9f};  // at its last launch
   std::mutex lock;  // guards `warned`
   std::unordered_set<uint64_t> warned;  // hashes of the races that a warning has named
@@ -293,8 +293,13 @@ std::vector<Span> reachable_memory(const Launch& launch);
 void check_access(const void* address, size_t size, bool is_write);
 void note_heap(const void* start, size_t size);
 
-// allocations.cpp: those that are known. Each has a name, and 0 for its argument.
+// allocations.cpp: those that are known. Each has a name, and one with a red zone has 0 for its argument.
 std::vector<Span> arrays_of_host_code();
+bool has_tensors();  // whether this thread's call has noted any
+
+// host.cpp
+bool knows_all_memory(const Launch& launch);  // of a launch from host code
+Span host_table();
 
 // races.cpp
 void watch(const void* address, size_t size, Access_ kind, const void* code, const void* frame);

@@ -475,3 +475,55 @@ def test_ctrl_c_stops_a_launch():
                 assert child.stdout.readline() == "stopped 5\n"
         finally:
             child.kill()
+
+
+BUGS = """
+#include <stdio.h>
+#include <vector>
+__global__ void store(int* x, int at) { x[at] = 1; }
+__global__ void never_set(float* x) { float sum; sum += 1; *x = sum; }
+int main(int, char** words) {
+  int* x;
+  cudaMallocManaged(&x, 4000);
+  std::vector<int> host(4);
+  volatile float large = 1e30f;
+  host[0] = large;  // the host's own undefined behaviour is no kernel's
+  const auto show = [] { printf("%d ", cudaDeviceSynchronize()), cudaDeviceReset(); };
+  if (*words[1] == 'r') return store<<<1, 2000>>>(x, 0), 0;
+  store<<<1, 1>>>(x, 999), show();
+  never_set<<<1, 1>>>((float*)x), printf("%d ", *(float*)x == 1);
+  store<<<1, 1>>>(x, 1500), show();
+  store<<<1, 1>>>(host.data(), 0), show();
+  store<<<1, 1>>>(nullptr, 0), show();
+  cudaFree(x), store<<<1, 1>>>(x, 0), show();
+}
+"""
+
+
+@pytest.mark.slow
+def test_debug_knows_all_the_memory_of_a_program(tmp_path):
+    (program := tmp_path / "bugs.cu").write_text(BUGS)
+    done = run("--backend=cpu", "--options=--debug", program, "all")
+    assert (done.stdout, done.returncode) == ("0 0 700 700 700 700 ", 1), done.stderr
+    assert done.stderr.count("outside every tensor and allocation") == 4
+    assert done.stderr.count("bugs.cu:4\n") == 4
+    refused = run("--backend=cpu", "--options=--debug", program, "refused")
+    assert refused.returncode == 1 and "the block is 2000" in refused.stderr
+
+
+@pytest.mark.slow
+def test_debug_knows_all_the_tensors_of_an_extension():
+    source = """
+        __global__ void store(float* x, int at) { x[at] = 1; }
+        void put(torch::Tensor x, int at) { store<<<1, 1>>>(x.data_ptr<float>(), at); }
+    """
+    declared = "void put(torch::Tensor x, int at);"
+    put = load_inline(
+        "put", declared, source, functions="put", backend="cpu", options="--debug"
+    ).put
+    put(x := torch.zeros(4), 3)
+    put(x[1:].as_subclass(type("Mine", (torch.Tensor,), {})), 0)
+    for at, message in ((4, "offset 16 is outside a tensor"), (5000, "outside every tensor")):
+        with pytest.raises(KernelError, match=message):
+            put(x, at)
+    assert x.tolist() == [0, 1, 0, 1]

@@ -171,7 +171,11 @@ def test_only_a_fault_outside_a_kernel_ends_the_process_as_faulthandler_comes_an
         (1, 1 << 30, "read of 4 bytes at 0x[0-9a-f]+ is outside every argument"),
         (2, 8, "write of 4 bytes at offset 32 is outside argument 1"),
         (3, 3, "read of 4 bytes at offset -20 is outside argument 2, which has 52 bytes"),
-        (4, 4, "write of 4 bytes at offset 16 is outside a shared variable, which has 16 bytes"),
+        (
+            4,
+            4,
+            "write of 4 bytes at offset 16 is outside the shared variable `\\w+`, which has 16 bytes",
+        ),
         (5, 2, "write of 4 bytes at offset 8 is outside the dynamic shared memory"),
         (6, 9, "write of 36 bytes at offset 0 is outside argument 1"),
         (7, 2, "read of 16 bytes at offset 32 is outside argument 1"),

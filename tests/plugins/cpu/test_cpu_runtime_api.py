@@ -56,7 +56,7 @@ def ops(source, *args, **kwargs):
     [
         ("runtime_api.cu", "cpu"),
         ("thrust.cu", "cpu"),
-        pytest.param("runtime_api.cu", "debug", marks=pytest.mark.slow),
+        *(pytest.param(file, "debug", marks=pytest.mark.slow) for file in PRINTED),
         *(pytest.param(file, "clang", marks=pytest.mark.slow) for file in PRINTED),
         pytest.param("runtime_api.cu", "cuda", marks=pytest.mark.gpu),
         pytest.param("thrust.cu", "cuda", marks=[pytest.mark.gpu, pytest.mark.slow]),
@@ -166,7 +166,7 @@ def test_what_is_only_declared_fails_where_it_is_reached():
     emulated(source, ["fine"]).fine[1, 1](x)
     assert x.item() == 1
     with pytest.raises(
-        CompilationError, match=r"(?s)jitcu_not_emulated::cublasSscal.*libraries"
+        CompilationError, match=r"(?s)reaches cublasSscal, which.*libraries"
     ) as caught:
         ops(source, ["product"])
-    assert "jitcu_not_emulated::tex2D" not in str(caught.value)
+    assert "tex2D" not in str(caught.value)

@@ -35,11 +35,12 @@ inline bool has_kernel_failed() { return false; }
 #endif
 
 // Tells the emulator's checks where a tensor lies.
-inline void note_data([[maybe_unused]] const jitcu_object& tensor, [[maybe_unused]] size_t item_bytes) {
+inline void note_data([[maybe_unused]] const void* data, [[maybe_unused]] const jitcu_object& tensor,
+                      [[maybe_unused]] size_t item_bytes) {
 #if defined(JITCU_EMULATED_DEBUG_) || defined(JITCU_EMULATED_RACES_)
   int64_t count = tensor.numel_ ? 1 : 0;
   for (int dim = 0; count && dim < tensor.ndim_; ++dim) count += (tensor.shape_[dim] - 1) * tensor.strides_[dim];
-  jitcu_detail::host_->note_array_(tensor.data_, count * item_bytes);
+  jitcu_detail::host_->note_array_(data, count * item_bytes);
 #endif
 }
 

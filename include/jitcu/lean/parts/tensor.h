@@ -134,11 +134,11 @@ class __attribute__((abi_tag("lean"))) Tensor {
 
   void* data_ptr() const {
     const jitcu_object& known = facts();
-    if constexpr (jitcu_lean::is_emulated)
-      if (known.flags_ & JITCU_HAS_DATA) jitcu_lean::note_data(known, element_size());
-    if (known.flags_ & JITCU_HAS_DATA) return known.data_;
-    if (!defined()) jitcu_lean::fail("Cannot access data pointer of Tensor that doesn't have storage");
-    return reinterpret_cast<void*>(ask<uint64_t>("torch.Tensor.data_ptr"));
+    const bool is_at_hand = known.flags_ & JITCU_HAS_DATA;
+    if (!is_at_hand && !defined()) jitcu_lean::fail("Cannot access data pointer of Tensor that doesn't have storage");
+    void* data = is_at_hand ? known.data_ : reinterpret_cast<void*>(ask<uint64_t>("torch.Tensor.data_ptr"));
+    if constexpr (jitcu_lean::is_emulated) jitcu_lean::note_data(data, facts(), element_size());
+    return data;
   }
   void* mutable_data_ptr() const { return data_ptr(); }
   const void* const_data_ptr() const { return data_ptr(); }

@@ -25,6 +25,7 @@ class Instrumentation(NamedTuple):
     family: str  # "gcc" or "clang"
     debug: bool
     check_races: bool
+    can_poison_locals: bool  # g++ can from release 12
 
     def defines(self) -> list[str]:
         """For the units and for hooks.cpp. JITCU_EMULATED_RACES_ is 2 for errors and 1 for warnings."""
@@ -48,6 +49,8 @@ class Instrumentation(NamedTuple):
             flags.append(_BLOCK_HOOKS[self.family])
         if self.debug:
             flags.append(_DEBUG_CHECKS)
+        if self.debug and self.can_poison_locals:
+            flags.append("-ftrivial-auto-var-init=pattern")
         if self.debug or self.check_races:
             flags += ["-gdwarf-4", *_EVERY_ACCESS[self.family].split()]
         return flags

@@ -49,7 +49,10 @@ class EmulatedBuild:
         self.units = [unit for unit in job.units if unit.suffix == ".cu" or not has_host_code]
         self.mode = Mode(has_host_code, len(self.units) <= 1)
         self.family = "clang" if "clang" in job.probe.version else "gcc"
-        self.checks = Instrumentation(self.family, job.options.debug, job.settings["check_races"])
+        is_old_gcc = job.probe.version.startswith("gcc version 11.")
+        self.checks = Instrumentation(
+            self.family, job.options.debug, job.settings["check_races"], not is_old_gcc
+        )
         # Only the rewrite shows which flags the compiles need, so it writes them to these files.
         self.unit_flags, self.hooks_flags = job.folder / "unit-flags", job.folder / "hooks-flags"
         self.hooks_object = job.folder / "emulator hooks.o"  # a unit's name has no space

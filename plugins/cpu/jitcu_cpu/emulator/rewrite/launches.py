@@ -106,7 +106,7 @@ def wrap_kernel(source: Source, parameters: int, body: int, is_plain: bool) -> N
         body,
         f"struct jitcu_like {{ static void jitcu_kernel{source.join(parameters, end)}; }}; "
         f"{DETAIL}expect_references_<{len(references)}>((decltype(&jitcu_like::jitcu_kernel))nullptr); "
-        "static constexpr const char* jitcu_kernel_name = __func__; "
+        "static constexpr auto& jitcu_kernel_name = __func__; "
         f"{DETAIL}launch_<{int(is_plain)}>(jitcu_kernel_name, [={captures}]() mutable -> void {{",
     )
     source.append(last, "); }")

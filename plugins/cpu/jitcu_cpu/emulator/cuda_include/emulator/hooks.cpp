@@ -1,10 +1,7 @@
 // The functions that an instrumented build calls. The compilers' sanitizers only place the calls: none
 // of their runtimes is linked. This is a unit of its own, since it must not be instrumented itself.
-#include <emulator/contract.h>
+#include <emulator/library.cpp>
 
-namespace jitcu_detail {
-extern const Runtime_* runtime_;
-}
 using namespace jitcu_detail;
 
 // A thread's local variables are its own. The runtime keeps more than this unmapped above its stack.
@@ -132,8 +129,10 @@ void __wrap_free(void* start) {
 
 #ifdef JITCU_EMULATED_DEBUG_
 // Undefined behaviour on which a GPU and a CPU really differ. UBSan's data starts with a file and line.
-#define UNDEFINED(name, text) \
-  void __ubsan_handle_##name(const Site_* site) { runtime_->fail_(*site, text); }
+#define UNDEFINED(name, text)                        \
+  void __ubsan_handle_##name(const Site_* site) {    \
+    if (!is_on_host()) runtime_->fail_(*site, text); \
+  }
 UNDEFINED(type_mismatch_v1, "a misaligned access, which a GPU refuses.")
 UNDEFINED(divrem_overflow, "an integer was divided by zero.")
 UNDEFINED(shift_out_of_bounds,
@@ -154,5 +153,3 @@ void operator delete[](void* start) noexcept { __wrap_free(start); }
 void operator delete(void* start, Size_) noexcept { __wrap_free(start); }
 void operator delete[](void* start, Size_) noexcept { __wrap_free(start); }
 #endif
-
-#include <emulator/library.cpp>

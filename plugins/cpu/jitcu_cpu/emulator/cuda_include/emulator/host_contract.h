@@ -28,7 +28,8 @@ struct HostLaunch_ {
   jitcu_launch shape_;
   bool is_program_;  // a failure is printed at once, since no call from Python will raise it
   bool is_tail_;  // from a kernel: it runs after the others that the kernel launched
-  int : 16;
+  bool uses_host_memory_;  // as the kernels of the emulator's own Thrust do
+  int : 8;
   int allowed_shared_bytes_;  // by cudaFuncSetAttribute
 };
 

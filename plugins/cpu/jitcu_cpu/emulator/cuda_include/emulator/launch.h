@@ -26,6 +26,7 @@ struct Configuration_ {
 
   jitcu_launch shape_;
   cudaStream_t queue_;
+  bool uses_host_memory_ = false;
   Configuration_* const outer_ = current_;
   cudaError_t status_ = cudaSuccess;
 };
@@ -50,8 +51,16 @@ inline void launch_closure_(const Kernel_* code_, const char* name_, const void*
   constexpr bool is_program_ = false;
 #endif
   const bool is_tail_ = wanted_->queue_ == (cudaStream_t)3;  // cudaStreamTailLaunch
-  const HostLaunch_ launch_ = {
-      &module_, code_, name_, closure_, size_, wanted_->shape_, is_program_, is_tail_, most_shared_bytes_()};
+  const HostLaunch_ launch_ = {&module_,
+                               code_,
+                               name_,
+                               closure_,
+                               size_,
+                               wanted_->shape_,
+                               is_program_,
+                               is_tail_,
+                               wanted_->uses_host_memory_,
+                               most_shared_bytes_()};
   if (!host_->on_device_()) {
     Configuration_::current_ = nullptr;  // it is not for the kernel's own calls
     if (!is_default_(wanted_->queue_) && (wanted_->status_ = check_stream_(wanted_->queue_))) return;

@@ -28,6 +28,7 @@ template <class Work_> void run_([[maybe_unused]] const char* name_, [[maybe_unu
 #ifdef JITCU_HOST_CODE_
   if (wants_device_ && !jitcu_detail::host_->on_device_()) {
     jitcu_detail::Configuration_ one_thread_(1, 1);
+    one_thread_.uses_host_memory_ = true;
     jitcu_detail::launch_<false>(name_, work_);
     if (const cudaError_t fault_ = cudaDeviceSynchronize()) throw system_error(cudaGetErrorString(fault_));
     return;
