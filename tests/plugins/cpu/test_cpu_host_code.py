@@ -527,3 +527,17 @@ def test_debug_knows_all_the_tensors_of_an_extension():
         with pytest.raises(KernelError, match=message):
             put(x, at)
     assert x.tolist() == [0, 1, 0, 1]
+
+
+def test_host_code_cannot_use_a_constexpr_function_that_differs():
+    source = """
+        __host__ __device__ constexpr int side() {
+        #ifdef __CUDA_ARCH__
+          return 1;
+        #endif
+          return 2;
+        }
+        extern "C" int f(cudaStream_t) { const int folded = side(); return folded; }
+    """
+    with pytest.raises(CompilationError, match=":8: error: host code uses side"):
+        ops(source)

@@ -190,6 +190,10 @@ class _Merger:
                 f"on the CPU, a function for both sides may test __CUDA_ARCH__ only in its body. {_WAY_OUT}",
             )
         elif _words(device, ours.body, ours.last) != _words(host, theirs.body, theirs.last):
+            # The compiler may evaluate it, and then cannot tell which side is asking.
+            if "constexpr" in ours.head(device):
+                name = host.words[theirs.parameters - 1]
+                self.differing[name] = name
             own, other = (
                 _placed(device, ours.body, ours.last),
                 _placed(host, theirs.body, theirs.last),
