@@ -30,6 +30,10 @@ def load(way, file, *names, **kwargs):
     return load_source(way, Path(file).stem, HERE / file, *names, **kwargs)
 
 
+def ops(source, **kwargs):
+    return jitcu.load_ops("host", source, backend="cpu", toolchain="emulator", **kwargs)
+
+
 @functools.cache
 def load_source(way, name, source, *names, **kwargs):
     compiler = {"CXX": need("clang++")} if way == "clang" else {}

@@ -23,7 +23,7 @@ _SECTIONS = ("-ffunction-sections", "-fdata-sections")
 _NEEDS_PRELUDE = {
     "host_prelude.h": r"<<\s*<|\b(?:cuda(?!Grid|Trigger)[A-Z]\w+|main|CLOCKS_PER_SEC|str(?:n?cmp|len|cpy))\b",
     "std_prelude.h": r"\bstd\s*::|\b(?:ptrdiff_t|U?(?:INT|LONG|LLONG|SHRT|CHAR)_M(?:IN|AX)|CHAR_BIT)\b"
-    r"|\b(?:__(?:v[acihmns]|dp2a|ull2|fmaf_ieee|barrier_sync|prof_)|erfcx|cyl_bessel|fdivide\b|r?normf?\s*\()",
+    r"|\b(?:__(?:v(?!isibility)[acihmns]|dp2a|ull2|fmaf_ieee|barrier_sync|prof_)|erfcx|cyl_bessel|fdivide\b|r?normf?\s*\()",
 }
 # In place of these headers, a source that clashes with the runtime API gets what kernels use of them.
 _BARE_HEADERS = {
