@@ -201,6 +201,17 @@ def test_a_stored_torch_extension_runs():
     assert x.grad.tolist() == [0, 4]
 
 
+@runs_stored_code
+def test_stored_emulated_host_code_runs():
+    """It was built from tests/helpers/promises/emulated.cu."""
+    lib = jitcu.load_bundle(DATA / "bundle_emulated_v2.jitcu")
+    x, out = (torch.arange(256) % 7).reshape(16, 16).half(), torch.zeros(16, 16)
+    lib.squared(out, x, 32)
+    assert torch.equal(out, x.float() @ x.float())
+    with pytest.raises(jitcu.KernelError, match=r"square\(\): the block is 2000"):
+        lib.squared(out, x, 2000)
+
+
 def need_hopper_or_later():
     if torch.cuda.get_device_capability() < (9, 0):
         pytest.skip("the stored bundles need sm_90 or later")
