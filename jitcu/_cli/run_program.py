@@ -53,7 +53,7 @@ def run_program(args: argparse.Namespace, command: list[str]) -> NoReturn:
         )
     for number in (signal.SIGINT, signal.SIGPIPE, signal.SIGXFSZ):  # Python took these over
         signal.signal(number, signal.SIG_DFL)
-    warnings.formatwarning = lambda message, *place: f"jitcu: warning: {message}\n"  # type: ignore[assignment]
+    warnings.formatwarning = lambda message, *place: f"jitcu: warning: {message}\n"
     sys.stdout.flush()
     libc = ctypes.CDLL(None)
     words = (ctypes.c_char_p * (len(command) + 1))(*map(os.fsencode, command))
