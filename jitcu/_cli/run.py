@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def is_script(args: argparse.Namespace) -> bool:
     command = _command(args)
-    return args.is_module or not command or not command[0].endswith(".cu")
+    return args.is_module or not command or not command[0].lower().endswith(".cu")
 
 
 def _command(args: argparse.Namespace) -> list[str]:

@@ -46,10 +46,8 @@ class Entry:
                 "inputs": Inputs.from_json(data["inputs"]),
             }
             return cls(folder, **data)
-        except (
-            KeyError,
-            TypeError,
-        ):  # another release of jitcu, with other fields, shares the cache
+        # The cache may be shared with a release that has other fields, or with another locale.
+        except (KeyError, TypeError, UnicodeEncodeError):
             return None
 
     def write(self, partial: str = "") -> None:

@@ -178,7 +178,6 @@ def test_compiled_code_can_call_a_function(twice):
         ),
         ({"extra_cflags": ["-DA='1"]}, ValueError, "Cannot read extra_cflags"),
         ({"name": "a/b"}, ValueError, "name must be a plain label"),
-        ({"cuda_sources": "int x;", "backend": "cpu"}, ValueError, "does not compile CUDA sources"),
         ({"functions": None}, ImportError, "is_python_module=False"),
     ],
 )

@@ -15,7 +15,7 @@ import pytest
 from cache_support import leftovers, libraries, on_tmpfs, outcome, run_child, unprivileged, write
 from hypothesis import given
 from hypothesis import strategies as st
-from support import cpu, returning
+from support import cpu, returning, run_python
 
 import jitcu
 from jitcu_core._cache.store import cache_root, file_label
@@ -336,3 +336,12 @@ def test_an_entry_with_fields_of_another_release_is_rebuilt(cache):
         b"%s %s\n%s" % (header.split()[0], sha256(body).hexdigest().encode(), body)
     )
     assert run_child(returning(1)) == "1 built"
+
+
+def test_an_entry_whose_path_this_locale_cannot_spell_is_passed_over(cache, tmp_path):
+    source = 'extern "C" int f(void*) { return 7; }'
+    (file := tmp_path / "café.cpp").write_text(source)
+    jitcu.load_ops("spelled", file, backend="cpu")
+    code = f"import jitcu; print(jitcu.load_ops('spelled', {source!r}, backend='cpu').f())"
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert run_python(code, env=ascii_only).strip() == "7"

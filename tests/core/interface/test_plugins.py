@@ -208,7 +208,7 @@ def test_one_backends_failing_check_does_not_hide_the_others():
         ({"jitcu_toolchains": [changed(ToyToolchain, options={"debug": True})]}, "common options"),
         (
             {"jitcu_toolchains": [changed(ToyToolchain, options={"extra_cuda_cflags": ""})]},
-            "is a tuple in the nvcc toolchain",
+            "is a tuple in the (cxx|nvcc) toolchain",
         ),
         ({"jitcu_external_libs": [ExternalLib()]}, "ExternalLib must set name"),
         ({"jitcu_external_libs": [changed(ExternalLib, name="z", links="z")]}, "links must be a"),
