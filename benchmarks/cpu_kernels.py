@@ -101,6 +101,19 @@ def simulated_matmul() -> Callable[..., None]:
     return matmul
 
 
+def product_timer(n: int, atol: float) -> Callable[..., float]:
+    """Returns a function that times a kernel's product of two matrices, and checks it."""
+    a, b = np.random.default_rng(0).standard_normal((2, n, n), np.float32)
+
+    def sample(kernel) -> float:
+        c = np.zeros_like(a)
+        spent = milliseconds(lambda: kernel[(n // TILE, n // TILE), (TILE, TILE)](c, a, b, n))
+        np.testing.assert_allclose(c, a @ b, atol=atol)
+        return spent
+
+    return sample
+
+
 def tiled_product(n: int = 32) -> Result:
     kernels = {
         "jitcu": jitcu.load_kernels("mm", MATMUL, backend="cpu", defines={"TILE": TILE}).matmul
@@ -109,13 +122,7 @@ def tiled_product(n: int = 32) -> Result:
         kernels[SIMULATOR] = simulated_matmul()
     else:
         print("Numba is left out: `pip install numba` to include it.")
-    a, b = np.random.default_rng(0).standard_normal((2, n, n), np.float32)
-
-    def sample(kernel) -> float:
-        c = np.zeros_like(a)
-        spent = milliseconds(lambda: kernel[(n // TILE, n // TILE), (TILE, TILE)](c, a, b, n))
-        np.testing.assert_allclose(c, a @ b, atol=1e-4)
-        return spent
+    sample = product_timer(n, atol=1e-4)
 
     medians = interleave({name: functools.partial(sample, k) for name, k in kernels.items()}, 5)
     return Result(
@@ -124,13 +131,7 @@ def tiled_product(n: int = 32) -> Result:
 
 
 def race_check(n: int = 128) -> Result:
-    a, b = np.random.default_rng(0).standard_normal((2, n, n), np.float32)
-
-    def sample(kernel) -> float:
-        c = np.zeros_like(a)
-        spent = milliseconds(lambda: kernel[(n // TILE, n // TILE), (TILE, TILE)](c, a, b, n))
-        np.testing.assert_allclose(c, a @ b, atol=1e-3)
-        return spent
+    sample = product_timer(n, atol=1e-3)
 
     ways = {"plain": {}, "check_races": {"check_races": True}, "debug": {"options": "--debug"}}
     contestants = {}

@@ -29,6 +29,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(run=_run)
 
 
+def read_defines(flags: list[str]) -> dict[str, object]:
+    """Turns the values of -D into a loader's `defines`."""
+    parts = (flag.partition("=") for flag in flags)
+    return {name: value if equals else 1 for name, equals, value in parts}
+
+
 def _run(args: argparse.Namespace) -> None:
     try:
         _build(args)
@@ -39,7 +45,6 @@ def _run(args: argparse.Namespace) -> None:
 
 
 def _build(args: argparse.Namespace) -> None:
-    defines = (item.partition("=") for item in args.define)
     libraries = (item.partition("=") for item in args.lib)
     request = prepare(
         args.name or args.sources[0].stem,
@@ -48,7 +53,7 @@ def _build(args: argparse.Namespace) -> None:
         functions=read_functions(args.function, None, None),
         toolchain=args.toolchain,
         options=args.options,
-        defines={name: value if equals else 1 for name, equals, value in defines},
+        defines=read_defines(args.define),
         arches=args.arch,
         external_libs={name: path or None for name, _, path in libraries},
         extra_cflags=args.cflags,

@@ -10,6 +10,7 @@ import warnings
 from pathlib import Path
 from typing import NoReturn
 
+from jitcu._cli.build import read_defines
 from jitcu_core import JitcuError
 from jitcu_core._interface import get_registry
 from jitcu_core._load import obtain, prepare
@@ -31,7 +32,6 @@ def has_program_flags(args: argparse.Namespace) -> bool:
 def run_program(args: argparse.Namespace, command: list[str]) -> NoReturn:
     """The program is built as a library, so it shares the loaders' cache, and its main is called."""
     backend = args.backend or _default_backend()
-    defines = (item.partition("=") for item in args.define)
     request = prepare(
         Path(command[0]).stem,
         [Path(command[0]), *args.source],
@@ -39,7 +39,7 @@ def run_program(args: argparse.Namespace, command: list[str]) -> NoReturn:
         toolchain="emulator" if backend == "cpu" else None,
         functions={},
         options=args.options,
-        defines={name: value if given else "1" for name, given, value in defines},
+        defines=read_defines(args.define),
         extra_include_paths=args.include,
         extra_cflags=["-DJITCU_PROGRAM"] if backend == "cpu" else [],
         extra_ldflags=shlex.split(args.ldflags or ""),

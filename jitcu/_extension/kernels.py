@@ -39,7 +39,7 @@ def _ways(request: Request, flags: Sequence[str]) -> list[Request]:
     )
     if request.backend.name == "cpu":
         return [lean]
-    full = [*flags, "--expt-relaxed-constexpr", *installed_torch.compile_flags()]
+    full = [*flags, *installed_torch.compile_flags()]
     full.append("-DC10_CUDA_NO_CMAKE_CONFIGURE_FILE")  # a torch for the CPU lacks that file
     return [lean, _with_flags(request, full)]
 

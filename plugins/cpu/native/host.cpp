@@ -53,8 +53,6 @@ struct Children {
   std::vector<ChildLaunch> launches;
 };
 
-bool on_device() { return this_worker && this_worker->in_kernel; }
-
 int find_fault(bool clear) {
   const std::lock_guard guard(host_lock);
   const int code = own_fault.code ? own_fault.code : shared_fault.code;
@@ -153,7 +151,7 @@ int run_with_children(const HostLaunch_& launch) {
   if (status) {
     const Failure failure = peek_failure();
     const std::string text = explain(launch);
-    if (!failure.text.empty()) return record(launch, code_for(failure), text.empty() ? failure.text : text);
+    return record(launch, code_for(failure), text.empty() ? failure.text : text);
   }
 
   std::stable_partition(children.launches.begin(), children.launches.end(),

@@ -44,14 +44,12 @@ Interruptible::~Interruptible() {
 
 static bool is_in_kernels_code(const Worker& worker, const ucontext_t& context) {
 #if defined(__x86_64__)
-  const char* code = reinterpret_cast<char*>(context.uc_mcontext.gregs[REG_RIP]);
+  return worker.launch->kernel.holds(context.uc_mcontext.gregs[REG_RIP]);
 #elif defined(__aarch64__)
-  const char* code = reinterpret_cast<char*>(context.uc_mcontext.pc);
+  return worker.launch->kernel.holds(context.uc_mcontext.pc);
 #else
-  const char* code = worker.launch->kernel.image[0].start;
+  return true;
 #endif
-  const std::vector<Span>& image = worker.launch->kernel.image;
-  return std::any_of(image.begin(), image.end(), [&](const Span& span) { return span.holds(code, 1); });
 }
 
 static void on_stop(int, siginfo_t*, void* context) {

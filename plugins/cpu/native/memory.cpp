@@ -168,7 +168,7 @@ static std::mutex heap_lock;
 static auto& heap = *new std::map<const char*, size_t>;
 
 void note_heap(const void* start, size_t size) {
-  if (size && !(this_worker && this_worker->in_kernel)) return;  // the host's own
+  if (size && !on_device()) return;  // the host's own
   const std::lock_guard guard(heap_lock);
   if (size) heap[static_cast<const char*>(start)] = size;
   else heap.erase(static_cast<const char*>(start));

@@ -250,6 +250,7 @@ class Worker {
 };
 
 extern thread_local Worker* this_worker;
+inline bool on_device() { return this_worker && this_worker->in_kernel; }
 extern const Runtime_ kRuntime;
 
 // text.cpp

@@ -108,7 +108,7 @@ void exit_thread() {
 }
 
 void poll(unsigned weight) {
-  if (!this_worker || !this_worker->in_kernel) return;  // host code may use atomics too
+  if (!on_device()) return;  // host code may use atomics too
   Worker& w = running();
   if (w.launch->module.lockstep_) w.poll_weight = std::max(w.poll_weight, weight);
   else wait_in(w, w.warp->polling);

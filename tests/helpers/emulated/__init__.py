@@ -30,8 +30,8 @@ def load(way, file, *names, **kwargs):
     return load_source(way, Path(file).stem, HERE / file, *names, **kwargs)
 
 
-def ops(source, **kwargs):
-    return jitcu.load_ops("host", source, backend="cpu", toolchain="emulator", **kwargs)
+def ops(source, *args, **kwargs):
+    return jitcu.load_ops("host", source, *args, backend="cpu", toolchain="emulator", **kwargs)
 
 
 @functools.cache

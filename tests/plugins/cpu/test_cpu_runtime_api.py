@@ -7,7 +7,7 @@ import sys
 
 import pytest
 import torch
-from emulated import HERE, emulated
+from emulated import HERE, emulated, ops
 from optional import need
 from support import cuda
 
@@ -45,10 +45,6 @@ long sums: 1e+05 1e+05
 HEADERS = """cuda_runtime.h cuda.h cudaTypedefs.h cuda_gl_interop.h cuda_profiler_api.h nvToolsExt.h
 nvtx3/nvtx3.hpp cublas_v2.h cublasLt.h curand_kernel.h cufftXt.h cusparse.h cudnn.h nccl.h"""
 INCLUDES = "".join(f"#include <{header}>\n" for header in HEADERS.split())
-
-
-def ops(source, *args, **kwargs):
-    return jitcu.load_ops("api", source, *args, backend="cpu", toolchain="emulator", **kwargs)
 
 
 @pytest.mark.parametrize(

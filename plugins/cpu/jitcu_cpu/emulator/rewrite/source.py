@@ -175,9 +175,6 @@ class Source:
     def append(self, at: int, text: str) -> None:
         self.replace_text(self.tokens[at].start, self.end_of(at), f"{self._current(at)} {text}")
 
-    def prepend(self, at: int, text: str) -> None:
-        self.replace_text(self.tokens[at].start, self.end_of(at), f"{text} {self._current(at)}")
-
     def edited(self, end: int | None = None) -> str:
         """The text up to the offset `end`. An edit within the range of an earlier one is void."""
         end = len(self.text) if end is None else end
