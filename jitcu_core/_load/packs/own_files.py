@@ -1,7 +1,8 @@
 """Names the user's files in a pack, and tells whether a build would still find the same ones.
 
 A file is named by the folder of the load's that it lies in, such as "source 0/common.h" or
-"include 1/lib/a.h", or by its absolute path if it lies in none.
+"include 1/lib/a.h", or by its absolute path if it lies in none. One that a thin archive or a linker
+script refers to has that file's name, a NUL, and the reference.
 """
 
 import codecs
@@ -14,6 +15,7 @@ from pathlib import Path
 from jitcu_core._cache.entry import Entry
 from jitcu_core._cache.manifest import DATED, FILE, settled_stamp
 from jitcu_core._load.load_observer import own_packages
+from jitcu_core._load.packs.linker_inputs import referenced_names
 from jitcu_core._load.packs.pack_file import Build
 from jitcu_core._request.request import Request
 from jitcu_core._request.sources import OBJECT_SUFFIXES
@@ -27,6 +29,7 @@ _EMBEDS = rb"(?i)#\s*embed|incbin"
 _WORKING_FOLDER = "working folder"  # the label of a file that a flag names by a relative path
 _SEARCH_PATH = "search path"  # that of a file which the environment's folders, such as CPATH, have
 _OPTIONAL = ("/", "library ", _SEARCH_PATH)  # such a file may be a toolkit's, and need not be here
+_REFERS_TO = "\0"  # no path can contain it
 _TEXT = "text "  # marks a digest that does not depend on line ends or a byte order mark
 _MAX_DEPTH = 8  # of the search for nearby files, which a link could lead in a circle
 
@@ -40,6 +43,10 @@ class Folders(NamedTuple):
 
     def find(self, file: str) -> str | None:
         """The path of a file here, or None if the load has no such folder."""
+        if _REFERS_TO in file:
+            referrer, _, reference = file.rpartition(_REFERS_TO)
+            path = self.find(referrer)
+            return path and os.path.join(os.path.dirname(path), reference)
         if file.startswith("/"):
             return file
         label, _, rest = file.partition("/")
@@ -97,13 +104,14 @@ def watched_by(
     spelt = {os.fsdecode(name) for name in quoted if name.startswith(b"/") or b"../" in name}
     spelt = {name for name in spelt if os.path.basename(name) in inputs.names}
 
+    fixed = spelt | _flagged_files(asked, paths.values())
     for name, path in list(paths.items()):
-        if path in spelt and path[0] == "/":  # that very file is read even if the project moves
+        if path in fixed and path[0] == "/":  # that very file is read even if the project moves
             paths[path] = path
-        elif name[0] == "/":
-            within = (f for f in _search_path(asked) if name.startswith(f"{f}/"))
-            if folder := max(within, key=len, default=""):
-                paths[_SEARCH_PATH + name[len(folder) :]] = path
+        if name[0] == "/" and path not in spelt:
+            # As the compiler spelt it, a header above a search folder still starts with that folder.
+            paths[_in_search_path(asked, name) or _in_search_path(asked, path) or name] = path
+    paths = _with_references(paths, fixed)
     is_text = not asked.has_foreign_sources and not any(re.search(_EMBEDS, t) for t in texts)
     files = {}
     for name, path in paths.items():
@@ -123,6 +131,8 @@ def file_differences(request: Request, build: Build, names: frozenset[str]) -> l
 
     def is_needed(file: str) -> bool:
         """One that the text spells out is, unless this machine lacks its whole folder."""
+        if _REFERS_TO in file:
+            return os.path.isfile(folders.find(file.rpartition(_REFERS_TO)[0]) or "")
         is_spelt_here = file in names and os.path.isdir(os.path.dirname(file))
         return is_spelt_here or not file.startswith(_OPTIONAL)
 
@@ -137,7 +147,7 @@ def file_differences(request: Request, build: Build, names: frozenset[str]) -> l
             if file in nearby or is_needed(file):
                 state = "new" if file in nearby else "missing"
                 found.append(f"{folders.find(file) or file} is {state}, and the build looks for it")
-    return found
+    return list(dict.fromkeys(found))  # a file may have two names
 
 
 def digests_here(request: Request, build: Build) -> dict[str, str]:
@@ -202,12 +212,48 @@ class _Namer:
         return has_compiler and bool(self._system_files.search(path, max(len(folder) - 1, 0)))
 
 
+def _flagged_files(request: Request, read: Iterable[str]) -> set[str]:
+    """The files that a flag names, and those that were read from a folder which -L names."""
+    from jitcu_core._build.hidden_inputs import named_files, with_response_files
+
+    assert request.given
+    flags = [*_given_flags(request), *request.given.ldflags]
+    searched = set(map(os.path.normpath, _values(flags, "-L|--library-path")))
+    found = {path for path in read if os.path.normpath(os.path.dirname(path)) in searched}
+    return {*named_files(with_response_files(flags)), *found}
+
+
+def _in_search_path(request: Request, path: str) -> str:
+    """The file's name in the innermost folder of the search path that has it, or "" if none does."""
+    within = (folder for folder in _search_path(request) if path.startswith(f"{folder}/"))
+    folder = max(within, key=len, default="")
+    return folder and _SEARCH_PATH + path[len(folder) :]
+
+
+def _with_references(paths: dict[str, str], fixed: Collection[str]) -> dict[str, str]:
+    """Names a file by the thin archive or script that refers to it, since the linker finds it so."""
+    read = {os.path.abspath(path) for path in paths.values()}
+    pending, referenced = list(paths.items()), {}
+    for name, path in pending:
+        for reference in referenced_names(path):
+            target = os.path.join(os.path.dirname(path), reference)
+            # A script may mention its own name, or that of the script which led to it.
+            if os.path.abspath(target) in read and reference not in name.split(_REFERS_TO):
+                referenced[name + _REFERS_TO + reference] = target
+                pending.append((name + _REFERS_TO + reference, target))
+    # Where such a file lay when it was recorded says nothing about a copy of the project.
+    old_names = {os.path.abspath(path) for path in referenced.values()}.difference(fixed)
+    return {name: path for name, path in paths.items() if name not in old_names} | referenced
+
+
 def _nearby_files(folders: Folders, files: Collection[str], names: frozenset[str]) -> list[str]:
     """The files that the build did not read, but whose names it looked for.
 
     One that appears could take the place of a header, and `__has_include` notices one that leaves.
     """
-    headers = (file for file in files if not file.endswith(OBJECT_SUFFIXES))
+    headers = (
+        file for file in files if not file.endswith(OBJECT_SUFFIXES) and _REFERS_TO not in file
+    )
     labels = {*folders.paths, *(file.rpartition("/")[0] for file in headers)}
     places = [each for each in labels if each and not each.startswith(("object ", _SEARCH_PATH))]
     present = []

@@ -1,9 +1,11 @@
 """A pack serves a load that the user gave alike, wherever it lies, and never one that differs."""
 
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
+from optional import need
 from pack_support import index_of, no_packs_left, serve  # noqa: F401
 from support import cpu, returning
 
@@ -219,7 +221,8 @@ INDIRECT = {
     "second/forced.h": "#define FORCED 1\n",
     "second/listed.h": "#define LISTED 10\n",
     "second/inner.h": "#define FAR 100\n",
-    "cpath/searched.h": "#define SEARCHED 1000\n",
+    "cpath/searched.h": '#include "../above_cpath.h"\n',
+    "above_cpath.h": "#define SEARCHED 1000\n",
 }
 
 
@@ -251,6 +254,7 @@ def indirect(tmp_path_factory):
         ("{far}/local.h", "", "is new"),
         ("{far}/far.h", None, "is missing"),
         ("cpath/searched.h", "", "differs"),
+        ("above_cpath.h", "", "differs"),
         ("cwd/table.txt", "a\r\n", "differs"),
     ],
 )
@@ -272,6 +276,71 @@ def test_files_that_no_argument_names(indirect, tmp_path, monkeypatch, serve, na
         for each in far.iterdir():
             each.unlink()
         (far / "far.h").write_text('#include "inner.h"\n')
+
+
+LINKED = {
+    "relative": "objects/relative.o",  # a member of lib/thin.a
+    "absolute": "src/absolute.o",  # another, which that archive names by its whole path
+    "scripted": "lib/scripted (1).o",  # the linker script lib/script.a names it
+    "searched": "objects/searched.o",  # a member of a thin archive in LIBRARY_PATH
+    "flagged": "src/flagged.o",  # a flag has its whole path
+}
+
+
+def load_linked(root, original, monkeypatch):
+    monkeypatch.setenv("LIBRARY_PATH", str(root / "search"))
+    sources = [root / name for name in ("src/k.cpp", "lib/thin.a", "lib/script.a")]
+    return cpu(sources, extra_ldflags=["-lsearched", str(original / LINKED["flagged"])])
+
+
+@pytest.fixture(scope="module")
+def linked(tmp_path_factory):
+    root = tmp_path_factory.mktemp("linked")
+    for folder in ("objects", "src", "lib", "search"):
+        (root / folder).mkdir()
+    for power, (name, path) in enumerate(LINKED.items()):
+        command = [need("gcc"), "-xc", "-c", "-fPIC", "-", "-o", root / path]
+        subprocess.run(command, input=f"long {name} = {10**power};", text=True, check=True)
+    for archive in (
+        ["lib/thin.a", LINKED["relative"], root / LINKED["absolute"]],
+        ["search/libsearched.a", LINKED["searched"]],
+    ):
+        subprocess.run(["ar", "rcsT", *archive], cwd=root, check=True)
+    (root / "lib/script.a").write_text('/* script.a */ INPUT("scripted (1).o")')
+    declared = f'extern "C" long {", ".join(LINKED)};'
+    (root / "src/k.cpp").write_text(returning(" + ".join(LINKED), declared))
+    with pytest.MonkeyPatch.context() as patch, jitcu.record(root / "p"):
+        load_linked(root, root, patch)
+    return root
+
+
+@pytest.mark.parametrize("name", LINKED)
+def test_an_object_is_compared_where_it_is_linked_from(linked, tmp_path, monkeypatch, serve, name):  # noqa: F811
+    moved = shutil.copytree(linked, tmp_path / "moved")
+    serve(moved / "p")
+    assert load_linked(moved, linked, monkeypatch).value() == 11111
+    path = (linked if name in ("absolute", "flagged") else moved) / LINKED[name]
+    data = path.read_bytes()
+    try:
+        path.write_bytes(data + b"\0")
+        with pytest.raises(jitcu.JitcuError, match=rf"{name}.*\.o differs"):
+            load_linked(moved, linked, monkeypatch)
+        if name != "flagged":
+            path.unlink()
+            with pytest.raises(jitcu.JitcuError, match=rf"{name}.*\.o is missing"):
+                load_linked(moved, linked, monkeypatch)
+    finally:
+        path.write_bytes(data)
+
+
+def test_a_copy_does_not_depend_on_the_original_members(linked, tmp_path, monkeypatch, serve):  # noqa: F811
+    moved = shutil.copytree(linked, tmp_path / "moved")
+    serve(moved / "p")
+    try:
+        (linked / LINKED["relative"]).write_text("edited")
+        assert load_linked(moved, linked, monkeypatch).value() == 11111
+    finally:
+        shutil.copy(moved / LINKED["relative"], linked / LINKED["relative"])
 
 
 def test_a_build_whose_inputs_are_unknown_is_not_recorded(tmp_path):
