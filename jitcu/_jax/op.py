@@ -157,6 +157,12 @@ def _add_advice(error: TypeError, leading: int) -> None:
         )
     elif " and got " in message:
         message += f" The op passes {leading} of them itself, from outputs."
+    elif "TracedArray" in message or "TracedTensor" in message:
+        # Python's own error, as from a grid function that computes with a traced number.
+        message = message.rstrip(".") + (
+            ". A JAX op knows only the shape and dtype of a traced value. If that is a number, name "
+            "it in static_argnums or nondiff_argnums."
+        )
     else:
         return
     error.args = (message,)

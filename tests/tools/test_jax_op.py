@@ -372,6 +372,10 @@ def test_refusals(jax, on_cpu):
         (lambda: axpy(X[None], X, 1), "must have rank 1, not 2"),
         (lambda: axpy(X, X, 1e300), "(float a) is out of range"),
         (lambda: jax.jit(axpy)(X, X, 1.0), "name it in static_argnums"),
+        (
+            lambda: jax.jit(op(module.scale[lambda out, x, a: a + 1, 5]))(X, 1),
+            "and 'int'. A JAX op knows only the shape and dtype of a traced value",
+        ),
         (lambda: jax.eval_shape(lambda x: axpy(x, x, 1), symbolic), "needs fixed shapes"),
         (lambda: op(lib.copy)(X), "argument 2 (Tensor& x) counts as written, and is an input"),
         (lambda: op(lib.writes_nothing)(X), "never writes output 1"),
