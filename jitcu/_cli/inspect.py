@@ -47,8 +47,12 @@ def _run(args: argparse.Namespace) -> None:
             library.write_bytes(image)
             _show(args.view, record, library, args.what, None)
     else:
-        names = {slot.label for slot in list_slots(root)}
-        raise JitcuError(f"The cache {root} has no {args.what!r}. {suggest(args.what, names)}")
+        # A failed build leaves a slot without an entry, and so do the parts of staged builds.
+        labels = {slot.label for slot in list_slots(root)}
+        names = [label for label in labels if latest_entry(root, label)]
+        raise JitcuError(
+            f"The cache {root} has no finished build of {args.what!r}. {suggest(args.what, names)}"
+        )
 
 
 def _show(view: str | None, record: Record, library: Path, place: str, change: str | None) -> None:

@@ -101,6 +101,9 @@ def test_inspect_says_why_the_last_load_rebuilt(run):
     assert "options (opt_level)" in run("inspect", "ops")
     assert "-O1" in run("inspect", "ops", "--log")
     assert "has no PTX" in run("inspect", "ops", "--ptx", status=1)
+    with pytest.raises(jitcu.CompilationError):
+        cpu("oops", name="failed")
+    assert "'failed'. The choices are: ops." in run("inspect", "failed", status=1)
 
 
 @pytest.mark.nvcc
@@ -145,7 +148,7 @@ def test_cache_list_prune_and_clear(run, cache):
         (["build", "bad.txt"], "Give --backend"),
         (["build", "bad.cpp", "--backend", "cpuu"], "Did you mean 'cpu'"),
         (["build", "bad.cpp", "--lib", "nope"], "jitcu: There is no external library 'nope'"),
-        (["inspect", "nothing"], "has no 'nothing'"),
+        (["inspect", "nothing"], "has no finished build of 'nothing'"),
         (["inspect", "bad.cpp"], "not a jitcu bundle"),
         (["cache", "prune", "--max-size", "lots"], "such as 500M"),
     ],
