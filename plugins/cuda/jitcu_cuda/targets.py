@@ -92,7 +92,9 @@ def _detected(required: bool) -> tuple[str, ...]:
     if required and not found.capabilities:
         raise BackendUnavailableError(
             f"Cannot tell which GPU to build for: {found.problem}. "
-            'Pass arches=, such as arches=["90a"], to build without one.'
+            'Pass arches=, such as arches=["90a"], to build without one; for a torch extension, set '
+            'TORCH_CUDA_ARCH_LIST. To run CUDA code on the CPU, pass backend="cpu", and with '
+            'load_ops also toolchain="emulator".'
         )
     return tuple(sorted(set(map(native_target, found.capabilities))))
 

@@ -141,6 +141,6 @@ def test_without_a_device_host_code_runs_and_a_launch_raises():
         try:
             jitcu.load_ops("ops", sys.argv[1], backend="cuda")
         except jitcu.BackendUnavailableError as error:
-            print("Pass arches=" in str(error))
+            print(all(fix in str(error) for fix in ("arches=", "ARCH_LIST", 'backend="cpu"')))
     """
     assert run_python(code, TYPES, env={"CUDA_VISIBLE_DEVICES": ""}).split() == ["True"] * 4
