@@ -154,8 +154,10 @@ def old_standard_problem(command: Sequence[str]) -> str:
 
 
 def _status(outcome: Outcome, log: str) -> str:
-    """Describes a failure whose log has no line that reads as an error."""
+    """Describes a failure in whose log the toolchain found no error."""
     last = log.strip().rpartition("\n")[2]
+    if last.startswith("error: "):  # as an action reports one, where no compiler ran
+        return last
     return f"The compiler ended with status {outcome.status}" + (f": {last}" if last else ".")
 
 

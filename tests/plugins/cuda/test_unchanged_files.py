@@ -207,7 +207,7 @@ def test_a_compiled_file_is_loaded_by_its_specs(compiled):
         (["nothing"], ValueError, "which types nothing takes"),
         ({"nothing": "int n); int f("}, ValueError, "Give each kernel's parameters"),
         ({"nothing": "flaot"}, jitcu.CompilationError, "flaot"),
-        ({"absent": ""}, jitcu.CompilationError, "0 kernels called absent.*_Z7nothingv"),
+        ({"absent": ""}, jitcu.CompilationError, "^error: .* 0 kernels called absent.*_Z7nothingv"),
         ({"add": "float*, float*, int, short"}, jitcu.CompilationError, r"\[8, 8, 24, 2\] bytes"),
     ],
 )
