@@ -31,10 +31,20 @@ _SCRUBBED_BLOCKS = 4
 _RESULT = "The result"
 _LARGE_BYTES = 16 << 20  # the copy of a smaller array costs next to nothing
 _CHECKSUM_ROW = 4096
+_DLPACK_MANAGED = 13
 
 
 def is_array(value: object) -> bool:
     return hasattr(type(value), "__dlpack__")
+
+
+def as_tensor(array: Any) -> Any:
+    """Returns a torch tensor of the array's own memory."""
+    if isinstance(array, torch.Tensor):
+        return array
+    if array.__dlpack_device__()[0] == _DLPACK_MANAGED:  # which torch's DLPack refuses
+        return torch.as_tensor(array)
+    return torch.from_dlpack(array)
 
 
 def parts_of(value: Any) -> Mapping[Any, Any] | None:
@@ -475,9 +485,9 @@ def _bits_of(array: Any, name: str) -> tuple[Any, Any]:
         if hasattr(array, "strides"):
             dtype = getattr(torch, dtype_name(array.dtype), torch.uint8)
             forward = array[(*(slice(None, None, -1 if s < 0 else 1) for s in array.strides), None)]
-            tensor = torch.from_dlpack(forward.view("int8"))
+            tensor = as_tensor(forward.view("int8"))
         else:
-            tensor = array if isinstance(array, torch.Tensor) else torch.from_dlpack(array)
+            tensor = as_tensor(array)
             dtype, size = tensor.dtype, tensor.itemsize
             if tensor.is_nested or tensor.untyped_storage().device.type == "meta":
                 raise TypeError("it is nested, or has no data")

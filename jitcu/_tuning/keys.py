@@ -13,7 +13,7 @@ from typing import Any
 import numpy
 import torch
 
-from jitcu._measuring.arguments import device_of, is_array, parts_of
+from jitcu._measuring.arguments import as_tensor, device_of, is_array, parts_of
 from jitcu._tuning.sizes import EXACT, Bucket, Rule, order_of
 from jitcu_core._interface import dtype_name
 
@@ -183,7 +183,7 @@ def layout_of(array: Any) -> tuple[Sequence[int], Sequence[int]]:
     """Returns the shape, and the strides in elements. A sparse tensor has none."""
     if hasattr(array, "strides"):
         return array.shape, [stride // (array.itemsize or 1) for stride in array.strides]
-    array = array if isinstance(array, torch.Tensor) else torch.from_dlpack(array)
+    array = as_tensor(array)
     return array.shape, array.stride() if array.layout is torch.strided else []
 
 
@@ -200,7 +200,7 @@ def _counted_layout(array: Any, rule: Rule) -> tuple[Sequence[int | str], str]:
 
 def _array_text(array: Any, rule: Rule = EXACT) -> str:
     device = device_of(array).type
-    if not hasattr(array, "strides") and not isinstance(array, torch.Tensor):
-        array = torch.from_dlpack(array)
+    if not hasattr(array, "strides"):
+        array = as_tensor(array)
     sizes, order = _counted_layout(array, rule)
     return f"{dtype_name(array.dtype)}[{','.join(map(str, sizes))}] {order} on {device}"

@@ -12,6 +12,8 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy
 import torch
 
+from jitcu._measuring.arguments import as_tensor
+
 _MARGIN = 4 << 20  # of the memory around a view, where a kernel may expect a halo
 _ALIGNMENT = _GUARD = 4096
 _GUARD_BYTE = 0xA5
@@ -50,7 +52,7 @@ def reduce_array(array: Any) -> tuple[Any, ...] | None:
         )
         pointer = cupy.cuda.MemoryPointer(allocation, start - allocation.ptr)
         with array.device:
-            data = torch.from_dlpack(cupy.ndarray((end - start,), "uint8", pointer))
+            data = as_tensor(cupy.ndarray((end - start,), "uint8", pointer))
         layout = array.data.ptr - start, array.shape, array.strides, array.dtype
         return _make_cupy, (cupy, Memory(data, array), *layout)
     return None

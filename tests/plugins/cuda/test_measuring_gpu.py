@@ -173,9 +173,12 @@ def test_measuring_what_allocates_does_not_pile_up_memory():
 
 
 @pytest.mark.gpu
-def test_cupy_is_captured_and_tuned(cache):
+@pytest.mark.parametrize("is_managed", [False, True])
+def test_cupy_is_captured_and_tuned(cache, is_managed):
     cupy = pytest.importorskip("cupy")
-    y, x = cupy.zeros(4096, "float32"), cupy.ones(4096, "float32")
+    allocate = cupy.cuda.malloc_managed if is_managed else cupy.cuda.alloc
+    y, x = (cupy.ndarray(4096, "float32", allocate(4 * 4096)) for _ in range(2))
+    y[:], x[:] = 0, 1
     assert measure(cupy.add, (x, y[::-1], y), seconds=0).method == "graph replay"
     bumping()(y, x, 4096)
     assert y.tolist() == [1] * 4096

@@ -129,6 +129,25 @@ def test_a_guided_dynamic_search_serves_a_bucket(language, tmp_path, monkeypatch
     assert [trial.status for trial in searches[0]].count("skipped") == 1
 
 
+@pytest.mark.gpu
+def test_an_isolated_search_times_the_languages_kernels(language, tmp_path):
+    settings = {"cache_path": tmp_path / "tuned.json", "isolate": True}
+    settings["reference"] = lambda c, a, b: c.copy_(a + b)
+
+    def from_bundle(c, a, b, *, TILE):  # a worker would not see what obtain_tuned patches
+        add = bundles.obtain(language, f"tiled_add_{TILE}").tiled_add
+        return add[-(-len(c) // TILE), 1] if language == "cutile" else add
+
+    if os.environ.get("JITCU_TEST_BUNDLES"):
+        tuned = jitcu.autotune(bundles.TILES, **settings)(from_bundle)
+    else:
+        tuned = bundles.tune(language, **settings)
+    c, a, b = (torch.randn(100_001, device="cuda") for _ in range(3))
+    tuned(c, a, b)
+    assert torch.equal(c, a + b)
+    assert all(trial.ms for trial in tuned.results(c, a, b))
+
+
 SCRIPTS = {
     "cutile": """
 import cuda.tile as ct
