@@ -76,9 +76,11 @@ def check(compiled, dtype, tokens, width=256):
         leaves = [tensor.to(kind).detach().requires_grad_() for tensor in inputs]
         out, lengths = function(*leaves)
         results.append([out, lengths, *torch.autograd.grad(out.square().sum() / 64, leaves)])
+    # The weights' gradients are sums over all the tokens, in float32.
+    tolerance = 10 * torch.finfo(dtype).eps + tokens**0.5 * torch.finfo(torch.float32).eps
     for ours, exact in zip(*results, strict=True):
         error = (ours.double() - exact).norm() / exact.norm()
-        assert error < 10 * torch.finfo(dtype).eps, f"{dtype}: the relative error is {error:.1e}"
+        assert error < tolerance, f"{dtype}: the relative error is {error:.1e}"
 
 
 def main():
