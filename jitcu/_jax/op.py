@@ -20,6 +20,7 @@ from jitcu._jax.plan import write_plan
 from jitcu._jax.recording import Recording
 from jitcu._jax.static import Static, is_array
 from jitcu_core import _native
+from jitcu_core._call import compiled_code
 
 
 def make_op(function: Callable[..., Any], outputs: Callable[..., Any]) -> Callable[..., Any]:
@@ -34,12 +35,12 @@ def make_op(function: Callable[..., Any], outputs: Callable[..., Any]) -> Callab
     for name, value in (("function", function), ("outputs", outputs)):
         if not callable(value):
             raise TypeError(f"jax_op: {name} must be callable, not {type(value).__name__}.")
-    code = function._kernel if isinstance(function, _native.Launch) else function
+    code = compiled_code(function) or function
     name = getattr(code, "__name__", type(code).__name__)
     platforms.register_handlers()
     if isinstance(code, _native.Function | _native.Kernel):
         platforms.platform_of(code._signature.backend)
-        if not getattr(code._signature, "is_template", False):
+        if not code._signature.is_template:
             platforms.offer(code)  # so that an exported program finds it without a trace
     describer = Outputs(name, code, outputs)
 

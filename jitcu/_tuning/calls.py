@@ -13,6 +13,7 @@ from jitcu._measuring.arguments import place_of
 from jitcu._system_files import SYSTEM_FILES
 from jitcu._tuning.config import Config
 from jitcu_core import _native
+from jitcu_core._call import compiled_code
 from jitcu_core._load import observed_loads
 from jitcu_core.errors import suggest
 
@@ -127,8 +128,7 @@ class Call:
 
     def trial(self, candidate: Callable[..., Any]) -> Callable[..., Any]:
         """The candidate's call for timing, without a stream= that would take it from the timed stream."""
-        own = candidate._kernel if isinstance(candidate, _native.Launch) else candidate
-        if isinstance(own, _native.Kernel | _native.Function) and own._signature.takes_stream:
+        if (own := compiled_code(candidate)) and own._signature.takes_stream:
             kwargs = {name: value for name, value in self.kwargs.items() if name != "stream"}
             return functools.partial(candidate, *self.args, **kwargs)
         return self.applied(candidate)

@@ -8,7 +8,7 @@ from typing import Any
 from jitcu._measuring.arguments import arrays_in, is_array
 from jitcu._system_files import SYSTEM_FILES
 from jitcu_core import JitcuError, _native
-from jitcu_core._call import Kind, Param
+from jitcu_core._call import Kind, Param, compiled_code
 from jitcu_core._interface import dtype_name
 from jitcu_core._load import Loaded, own_packages, users_files
 from jitcu_core._system import digest_of
@@ -28,8 +28,7 @@ _WAY_AROUND_CONST = re.compile(
 
 def only_read(candidate: object, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
     """Returns those of the arrays that the candidate gets as const wherever it gets them."""
-    own = candidate._kernel if isinstance(candidate, _native.Launch) else candidate
-    if not isinstance(own, _native.Function | _native.Kernel):  # such as a lambda
+    if (own := compiled_code(candidate)) is None:  # such as a lambda
         return []
     library = getattr(own._signature, "library", None)
     if library is None or _may_ignore_const(library._loaded):
@@ -76,7 +75,7 @@ def has_way_around_const(text: bytes) -> bool:
 
 
 def _params_of(signature: Any, args: Sequence[Any]) -> Sequence[Param]:
-    if getattr(signature, "is_template", False):
+    if signature.is_template:
         if len(args) != len(signature.params) or any(isinstance(arg, tuple) for arg in args):
             return ()
         described = [(dtype_name(arg.dtype), arg.ndim) if is_array(arg) else arg for arg in args]

@@ -5,13 +5,13 @@ import os
 import zipfile
 
 from jitcu_core import JitcuError, NativeKernel, _native
+from jitcu_core._call import compiled_code
 from jitcu_core._system import digest_of, loaded_contents
 
 
 def identity_of(candidate: object) -> object:
     """Returns a value that only interchangeable candidates share, or None if that is unknown."""
-    own = candidate._kernel if isinstance(candidate, _native.Launch) else candidate
-    if not isinstance(own, _native.Function | _native.Kernel):
+    if (own := compiled_code(candidate)) is None:
         return None
     signature = own._signature
     if (library := getattr(signature, "library", None)) is None:

@@ -26,7 +26,7 @@ class MemoryEntry(Entry):
 
     def __init__(self, record: Record, image: bytes) -> None:
         try:
-            with open(_memory_file(file_label(record.name)), "wb") as file:
+            with open(memory_file(file_label(record.name)), "wb") as file:
                 file.write(image)
                 descriptor = _high_copy(file.fileno())
         except OSError as error:
@@ -48,7 +48,7 @@ def has_spare_descriptors() -> bool:
     return _SELECT_LIMIT <= soft < hard or soft >= _PLENTY
 
 
-def _memory_file(name: str) -> int:
+def memory_file(name: str) -> int:
     """It asks the C library, since conda's Pythons lack os.memfd_create."""
     create = getattr(ctypes.CDLL(None, use_errno=True), "memfd_create", None)
     descriptor: int = create(name.encode(), _CLOSE_ON_EXEC) if create else -1

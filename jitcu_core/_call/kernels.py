@@ -25,7 +25,6 @@ inherited_values: dict[str, dict[tuple[str, int], bytes]] = {}
 
 
 class KernelSignature(Signature):
-    is_template = False
     generic: frozenset[int] = frozenset()  # the parameters whose types depend on the instance
     _why_unavailable = (
         "a launch applies a default only if it is a constant integer, float, double, bool, enum or "

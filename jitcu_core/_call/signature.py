@@ -6,6 +6,7 @@ import sys
 import warnings
 from collections.abc import Iterable, Sequence
 
+from jitcu_core import _native
 from jitcu_core._call.argument_errors import WARNINGS, Refused, explain, fits_records
 from jitcu_core._call.keywords import DOUBTS, NO_DEFAULT, Default, Defaults, python_names
 from jitcu_core._call.params import Kind, Param
@@ -15,7 +16,14 @@ from jitcu_core.errors import KernelError, UsageWarning, suggest
 _Parameter = inspect.Parameter
 
 
+def compiled_code(value: object) -> _native.Function | _native.Kernel | None:
+    """Returns a jitcu function or kernel itself, a launch's kernel, and None for anything else."""
+    code = value._kernel if isinstance(value, _native.Launch) else value
+    return code if isinstance(code, _native.Function | _native.Kernel) else None
+
+
 class Signature:
+    is_template = False
     library: object  # a Library that holds the function; bind sets it
     late_entry: object = None  # the cache entry of a kernel that was built after its library
     _why_unavailable = (

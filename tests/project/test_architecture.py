@@ -70,6 +70,7 @@ BUILD_ONLY = (
 # Nor does it need these, so no layer's __init__.py imports them, and jitcu/ takes them by name.
 SELDOM_NEEDED = (
     "jitcu_core._cache.eviction",
+    "jitcu_core._cache.memory_entry",
     "jitcu_core._cache.parts",
     "jitcu_core._call.extension",
     "jitcu_core._call.late_kernels",

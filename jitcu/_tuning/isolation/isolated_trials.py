@@ -5,7 +5,6 @@ import contextlib
 import os
 import signal
 import sys
-import tempfile
 import time
 from collections.abc import Sequence
 from multiprocessing import connection
@@ -19,6 +18,7 @@ from jitcu._tuning.isolation.fork_server import fork_worker, running_server
 from jitcu._tuning.isolation.surroundings import Surroundings, modes
 from jitcu._tuning.isolation.worker import CALLING, DONE, FATAL, OUT, RETURNED, Job
 from jitcu._tuning.trials import Method, SearchError, TrialError
+from jitcu_core._cache.memory_entry import memory_file
 from jitcu_core._call.late_kernels import written_values
 from jitcu_core._system import build_timeout_s
 
@@ -142,7 +142,7 @@ class IsolatedTrials:
         call.place.backend.synchronize()
         pickled = pickling.dumps(call.name, parts)
         with contextlib.ExitStack() as cleanup:
-            self._file = cleanup.enter_context(_file_in_memory())
+            self._file = cleanup.enter_context(open(memory_file("jitcu-arrays"), "w+b"))
             blocks = arrays.write(pickled.memories, self._file)
             self._file.flush()
             cleanup.pop_all()
@@ -249,9 +249,3 @@ class IsolatedTrials:
                 "The worker of isolate=True built other code than this process did. It imports your "
                 "modules anew, so pass what you changed in them through a config or a closure.",
             )
-
-
-def _file_in_memory() -> BinaryIO:
-    if hasattr(os, "memfd_create"):  # some builds of Python lack it
-        return open(os.memfd_create("jitcu-arrays"), "w+b")
-    return tempfile.TemporaryFile()
