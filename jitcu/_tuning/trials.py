@@ -162,8 +162,11 @@ def failure_of(error: Exception, call: Call) -> TrialError:
     """Describes what a trial raised. The status is "crashed" if the device did not survive."""
     is_memory = isinstance(error, _OUT_OF_MEMORY) or getattr(error, "_killed", False)
     status = statuses.OUT_OF_MEMORY if is_memory else statuses.FAILED
+    text = f"{type(error).__name__}: {error}".partition("\n\n")[0].strip()
     try:
         call.place.backend.synchronize()
     except Exception:
         status = statuses.CRASHED
-    return TrialError(status, f"{type(error).__name__}: {error}".partition("\n\n")[0].strip())
+        if not isinstance(error, JitcuError):  # torch adds advice on how to find the kernel
+            text = text.partition("\n")[0]
+    return TrialError(status, text)
