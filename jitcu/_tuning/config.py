@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from jitcu._text import format_duration
 from jitcu._tuning.keys import as_json, text_of
+from jitcu_core import ToolchainNotFoundError
 
 # What a Trial's status may be. The first two have a time.
 TIMED, DROPPED, SKIPPED = "timed", "dropped", "skipped"
@@ -86,6 +87,14 @@ class Culprit(NamedTuple):
     status: str
     message: str
     loads: list[str]
+
+
+def lacks_its_build(trial: Trial) -> bool:
+    """Whether it may have failed only because nothing can be compiled here."""
+    return trial.status == FAILED and (
+        trial.message.startswith(f"{ToolchainNotFoundError.__name__}:")
+        or "JITCU_COMPILE=0" in trial.message
+    )
 
 
 def ranked(trials: Iterable[Trial]) -> list[Trial]:

@@ -7,12 +7,12 @@ from typing import Any
 
 from jitcu._tuning import config as statuses
 from jitcu._tuning.calls import Call
-from jitcu._tuning.config import Config, Culprit, Trial, listing, ranked
+from jitcu._tuning.config import Config, Culprit, Trial, lacks_its_build, listing, ranked
 from jitcu._tuning.ranks import Ranks
 from jitcu._tuning.search import CrashError, Search, Settings
 from jitcu._tuning.sizes import Bucket
 from jitcu._tuning.stored_winner import StoredWinner
-from jitcu_core import JitcuError, KernelError, ToolchainNotFoundError
+from jitcu_core import JitcuError, KernelError
 from jitcu_core._system import Reporter, log
 
 _SHOWN_FAILURES = 12
@@ -80,7 +80,8 @@ def decide(tuning: Tuning, call: Call, stored: StoredWinner) -> list[Trial]:
         trials = _search(tuning, call, stored, ranks, configs, trials, crashed)
         reporter.say("%s: tuned, and %s wins\n%s", call.name, trials[0].config, listing(trials))
     known = {trial.config for trial in trials}
-    if trials != own and len(known) == len(tuning.configs) and not _lacked_builds(trials):
+    is_whole = len(known) == len(tuning.configs) and not any(map(lacks_its_build, trials))
+    if trials != own and is_whole:
         stored.write(call, trials, crashed)
     return trials + [Trial(c, statuses.SKIPPED) for c in tuning.configs if c not in known]
 
@@ -97,15 +98,6 @@ def without_pruned(tuning: Tuning, call: Call, trials: list[Trial]) -> list[Tria
     raise ValueError(
         f"{call.name}(): prune leaves out every config that works for this call's key. Put the "
         "sizes that it looks at in the key, or add a config that takes any size."
-    )
-
-
-def _lacked_builds(trials: list[Trial]) -> bool:
-    """Whether some may have failed only because nothing can be compiled here, so the search is partial."""
-    failures = [trial.message for trial in trials if trial.status == statuses.FAILED]
-    return any(
-        text.startswith(f"{ToolchainNotFoundError.__name__}:") or "JITCU_COMPILE=0" in text
-        for text in failures
     )
 
 

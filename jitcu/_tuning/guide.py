@@ -3,6 +3,7 @@
 It is Bayesian optimization: a Gaussian process predicts each config's time and how unsure that is.
 """
 
+import itertools
 import math
 import numbers
 import random
@@ -34,14 +35,23 @@ class Guide:
         self._configs, self._count, self._random = configs, count, random.Random(int(seed))
         self._times: dict[int, float | None] = {}
         self._model: _Model | None = None
+        self._unguided: Iterator[int] | None = None
 
     def learn(self, times: Mapping[int, float | None]) -> None:
         """Takes the last batch's times, with None for a config that does not work."""
         self._times |= times
 
+    def stop_guiding(self, last_batch: Sequence[int]) -> None:
+        """Offers the rest in a random order, to find the few that can be loaded with no compiler."""
+        if self._unguided is None:
+            rest = sorted(set(range(len(self._configs))).difference(self._times, last_batch))
+            self._unguided = iter(self._random.sample(rest, len(rest)))
+
     def next_batch(self) -> list[int]:
         """Is empty once enough configs have been tried."""
         left = self._count - len(self._times)
+        if self._unguided is not None:
+            return list(itertools.islice(self._unguided, left))
         size = min(max(self._count // _BATCHES, _LEAST_BATCH), left)
         untried = [index for index in range(len(self._configs)) if index not in self._times]
         if not self._times:

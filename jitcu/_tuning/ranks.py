@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import torch
 
-from jitcu._tuning.config import DROPPED, SKIPPED, TIMED, Config, Trial, ranked
+from jitcu._tuning.config import DROPPED, SKIPPED, TIMED, Config, Trial, lacks_its_build, ranked
 from jitcu._tuning.guide import Guide
 from jitcu._tuning.search import Search
 from jitcu_core import JitcuError
@@ -90,8 +90,11 @@ class Ranks:
                 return
             batch = [configs[number] for number in numbers]
             shares = self._collect(functools.partial(try_share, batch), batch)
-            times = {trial.config: trial.ms for share in shares for trial in share}
-            guide.learn({number: times[configs[number]] for number in numbers})
+            trials = {trial.config: trial for share in shares for trial in share}
+            built = [number for number in numbers if not lacks_its_build(trials[configs[number]])]
+            guide.learn({number: trials[configs[number]].ms for number in built})
+            if len(built) < len(numbers):
+                guide.stop_guiding(numbers)
 
     def _agree_on_the_best(self, search: Search, trials: dict[Config, Trial]) -> None:
         """Times from different devices compare badly, so all ranks try the best. The slowest counts."""

@@ -159,6 +159,20 @@ def test_winners_ship_without_the_losers(sim, tmp_path, serve):  # noqa: F811
     assert (work(x), work.built) == (10, [10])
 
 
+@pytest.mark.parametrize("max_trials", [1, 2, 3])
+def test_a_guided_search_finds_the_configs_that_were_shipped(sim, tmp_path, serve, max_trials):  # noqa: F811
+    def work(x, *, US):
+        lib = cpu(returning("US"), name="candidate", defines={"US": US})
+        return lambda x: sim.launch(lib.value())
+
+    with jitcu.record(tmp_path / "p.jitcu"):
+        work(None, US=20), work(None, US=30)
+    serve(tmp_path / "p.jitcu")
+    tuner = jitcu.autotune(jitcu.Config.grid(US=range(1, 41)), backend="sim", max_trials=max_trials)
+    timed = [t.config.kwargs["US"] for t in tuner(work).results(torch.ones(1)) if t.ms]
+    assert timed == [20, 30] if max_trials > 1 else timed in ([20], [30])
+
+
 def test_a_load_that_the_winner_shares_with_a_loser_ships(sim, tmp_path):
     shared = functools.cache(lambda: cpu(returning("1"), name="shared"))
 
