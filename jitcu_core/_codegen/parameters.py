@@ -14,6 +14,7 @@ from jitcu_core._codegen.tokens import IDENTIFIER
 class Parameter(NamedTuple):
     declared: tuple[str, ...]  # the tokens before any =
     default: tuple[str, ...]
+    tokens: tuple[str, ...]  # both, with the =
 
     @property
     def words(self) -> list[str]:
@@ -47,9 +48,11 @@ class Parameter(NamedTuple):
 
 
 def split_parameters(tokens: Sequence[str]) -> list[Parameter]:
+    """Also splits the parameters or the arguments of a template. No tokens give one empty parameter."""
     commas: list[int] = []
     equals: list[int] = []
-    angles: list[int] = []  # for each < that may be a bracket, the count of commas before it
+    # For each < that may be a bracket: the count of commas that its > keeps, and the token before it.
+    angles: list[tuple[int, str]] = []
     depth = 0
     for at, token in enumerate(tokens):
         depth = max(0, depth + (token in OPENING) - (token in CLOSING))
@@ -58,17 +61,19 @@ def split_parameters(tokens: Sequence[str]) -> list[Parameter]:
         if token == ",":
             commas.append(at)
         elif token == "<":
-            angles.append(len(commas))
+            before = tokens[at - 1] if at else ""
+            # In A<B, sizeof(C) < 4>, the > closes the outer one.
+            may_compare = angles and not IDENTIFIER.fullmatch(before)
+            angles.append((angles[-1][0] if may_compare else len(commas), before))
         elif token == ">" and angles:
-            del commas[angles.pop() :]
-        elif token == "=":  # no template argument has one, so those were comparisons
+            del commas[angles.pop()[0] :]
+        elif token == "=" and not (angles and angles[-1][1] == "template"):
             equals.append(at)
-            angles.clear()
+            angles.clear()  # no template argument has an =, so those were comparisons
 
     parameters, places = [], set(equals)
-    for before, end in zip((-1, *commas), (*commas, len(tokens)), strict=True):
-        equal = next((at for at in range(before + 1, end) if at in places), end)
-        parameters.append(
-            Parameter(tuple(tokens[before + 1 : equal]), tuple(tokens[equal + 1 : end]))
-        )
+    for comma, end in zip((-1, *commas), (*commas, len(tokens)), strict=True):
+        own = tuple(tokens[comma + 1 : end])
+        equal = next((at for at in range(len(own)) if comma + 1 + at in places), len(own))
+        parameters.append(Parameter(own[:equal], own[equal + 1 :], own))
     return parameters

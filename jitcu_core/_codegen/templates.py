@@ -10,6 +10,8 @@ from collections.abc import Callable, Mapping, Sequence, Set
 from typing import NamedTuple
 
 from jitcu_core._codegen.declarators import CLOSING, OPENING, QUALIFIERS, TYPE_WORDS
+from jitcu_core._codegen.parameters import Parameter as Written
+from jitcu_core._codegen.parameters import split_parameters
 from jitcu_core._codegen.pieces import qualified
 from jitcu_core._codegen.scan import Declaration, doubt_about_names, scan
 from jitcu_core._codegen.tokens import IDENTIFIER, split_tokens
@@ -59,12 +61,12 @@ class Template(NamedTuple):
         return "has an #if among its parameters" if self.doubt == "list" else ""
 
     def template_parameters(self) -> list[TemplateParameter]:
-        return [_template_parameter(item) for item in _split(split_tokens(self.header))]
+        return [_template_parameter(item) for item in _items(self.header)]
 
     def parameters(self) -> list[Parameter]:
         names = {parameter.name for parameter in self.template_parameters()}
-        items = _split(split_tokens(self.parameter_text))
-        return [_parameter(item, names) for item in items if item != ("void",)]
+        items = _items(self.parameter_text)
+        return [_parameter(item, names) for item in items if item.tokens != ("void",)]
 
 
 class InstanceName(NamedTuple):
@@ -103,7 +105,7 @@ def split_instance_name(name: str) -> InstanceName | None:
     found = re.fullmatch(r"\s*(?:::)?([\w:]+)\s*(?:<(.*)>\s*)?", name, re.S)
     if not found:
         return None
-    return InstanceName(found[1], tuple(map(join, _split(split_tokens(found[2] or "")))))
+    return InstanceName(found[1], tuple(join(item.tokens) for item in _items(found[2] or "")))
 
 
 def join(tokens: Sequence[str]) -> str:
@@ -136,48 +138,37 @@ def _template(declarations: list[Declaration], has_plain_overload: bool) -> Temp
 def header_of(item: Declaration) -> Tokens:
     """Empty for an explicit specialization."""
     after = item.head[item.head.index("template") + 2 :]
-    depths = _depths(after)
-    return after[: depths.index(-1)] if -1 in depths else ()
+    brackets = angles = 0
+    for at, (before, token) in enumerate(zip(("", *after), after, strict=False)):
+        brackets += (token in OPENING) - (token in CLOSING)
+        if not brackets:
+            angles += (token == "<" and bool(IDENTIFIER.fullmatch(before))) - (token == ">")
+        if brackets + angles < 0:
+            return after[:at]
+    return ()
 
 
 def names_in_header(header: Tokens) -> set[str]:
     """The names of the template parameters."""
-    return {_template_parameter(item).name for item in _split(header)}
+    return {_template_parameter(item).name for item in split_parameters(header)}
 
 
-def _depths(tokens: Sequence[str]) -> list[int]:
-    """How many brackets of any kind are open after each token."""
-    depths, brackets, angles = [], 0, 0
-    for before, token in zip(("", *tokens), tokens, strict=False):
-        brackets += (token in OPENING) - (token in CLOSING)
-        if not brackets:
-            angles += (token == "<" and bool(IDENTIFIER.fullmatch(before))) - (token == ">")
-        depths.append(brackets + angles)
-    return depths
+def _items(text: str) -> list[Written]:
+    tokens = split_tokens(text)
+    return split_parameters(tokens) if tokens else []
 
 
-def _split(tokens: Sequence[str], separator: str = ",") -> list[Tokens]:
-    items: list[list[str]] = [[]]
-    for token, depth in zip(tokens, _depths(tokens), strict=True):
-        if token == separator and depth <= 0:
-            items.append([])
-        else:
-            items[-1].append(token)
-    return [tuple(item) for item in items] if tokens else []
-
-
-def _template_parameter(tokens: Tokens) -> TemplateParameter:
-    words, *default = _split(tokens, "=") or [()]
+def _template_parameter(item: Written) -> TemplateParameter:
+    words = item.declared
     is_named = len(words) > 1 and words[-2] != "::" and words[-1] not in (*TYPE_WORDS, "class")
     name = words[-1] if is_named and IDENTIFIER.fullmatch(words[-1]) else ""
     is_type = words[:1] in (("class",), ("typename",)) and len(words) <= 2
-    return TemplateParameter(name, is_type, bool(default))
+    return TemplateParameter(name, is_type, bool(item.default))
 
 
-def _parameter(tokens: Tokens, names: Set[str]) -> Parameter:
+def _parameter(item: Written, names: Set[str]) -> Parameter:
     # No function but a kernel may have that attribute.
-    before_default = (_split(tokens, "=") or [()])[0]
-    declared = [word for word in before_default if word != "__grid_constant__"]
+    declared = [word for word in item.declared if word != "__grid_constant__"]
     words = [word for word in declared if word not in QUALIFIERS]
     used = (word for before, word in zip(["", *words], words, strict=False) if before != "::")
     mentions, spelt = frozenset(used) & frozenset(names), " ".join(words)
@@ -189,5 +180,4 @@ def _parameter(tokens: Tokens, names: Set[str]) -> Parameter:
     elif found := re.fullmatch(r"(\w+)(?: \w+)?", spelt):
         form, element = "value", found[1]
     element, rank = (name if name in mentions else "" for name in (element, rank))
-    default = join(tokens[len(before_default) + 1 :])
-    return Parameter(join(declared), form, element, rank, mentions, default)
+    return Parameter(join(declared), form, element, rank, mentions, join(item.default))

@@ -344,6 +344,7 @@ def test_a_parameter_list_is_split_where_the_compiler_splits_it():
         "A<int, B<1, 2>>",
         "const ns::T&",
         "A<(1 > 2), 3>*",
+        "template <class, class = int> class",
         "decltype(f(1, 2))",
         "unsigned long",
     ]
@@ -367,3 +368,5 @@ def test_a_parameter_list_is_split_where_the_compiler_splits_it():
         )
         found = [(each.name, list(each.default)) for each in split_parameters(split_tokens(text))]
         assert found == [(f"p{i}", split_tokens(value)) for i, value in enumerate(defaults)], text
+    found = split_parameters(split_tokens("A<int, sizeof(T) < 4> a, B<C, M(x)<1>, 2> b, int c"))
+    assert [each.tokens[-1] for each in found] == ["a", "b", "c"]

@@ -19,6 +19,17 @@ def device():
     return "cpu"
 
 
+def test_a_comparison_in_a_default_joins_no_parameters():
+    source = """
+        constexpr int N = 3;
+        template <class T> __global__ void put(T* x, bool is_small = N < 4, int value = 7) {
+          *x = is_small * value;
+        }
+    """
+    jitcu.load_kernels("compares", source, backend="cpu").put[1, 1](x := np.zeros(1), value=5)
+    assert x.tolist() == [5]
+
+
 @pytest.mark.slow
 def test_modules_with_the_same_text_keep_their_own_variables():
     source = "__constant__ int value; template <class T> __global__ void get(T* x) { *x = value; }"
