@@ -17,16 +17,6 @@ struct jitcu_repeated : Text_ {
   enum : bool { is_suspect_ = IsSuspect_ != 0 };
 };
 
-template <int Index_, class Type_> struct Numbered_ {
-  using same_ = Type_;
-};
-template <int Index_, class Type_> Numbered_<Index_, Type_> numbered_(const Numbered_<Index_, Type_>*);
-template <class, class...> struct Types_list_;
-template <int... Index_, class... Args_>
-struct Types_list_<Indices_<Index_...>, Args_...> : Numbered_<Index_, Args_>... {};
-template <int Index_, class List_>
-using Type_at_ = typename decltype(jitcu_detail::numbered_<Index_>(static_cast<List_*>(nullptr)))::same_;
-
 struct jitcu_sole {
   template <class Function_> static void jitcu_one(Function_*);  // this fails for an overloaded name
 };

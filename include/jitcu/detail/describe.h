@@ -13,6 +13,23 @@ namespace jitcu_detail {
 
 template <class Type_> constexpr const char* spell_() { return __PRETTY_FUNCTION__; }
 
+template <int... Index_> struct Indices_ {};
+template <int Count_, int... Index_> struct Count_up_ : Count_up_<Count_ - 1, Count_ - 1, Index_...> {};
+template <int... Index_> struct Count_up_<0, Index_...> {
+  using indices_ = Indices_<Index_...>;
+};
+
+// Type_at_<I, List>: one of the types in a Types_list_.
+template <int Index_, class Type_> struct Numbered_ {
+  using same_ = Type_;
+};
+template <int Index_, class Type_> Numbered_<Index_, Type_> numbered_(const Numbered_<Index_, Type_>*);
+template <class, class...> struct Types_list_;
+template <int... Index_, class... Args_>
+struct Types_list_<Indices_<Index_...>, Args_...> : Numbered_<Index_, Args_>... {};
+template <int Index_, class List_>
+using Type_at_ = typename decltype(jitcu_detail::numbered_<Index_>(static_cast<List_*>(nullptr)))::same_;
+
 // Kind_<T>: the category, size and alignment of an unqualified type.
 template <int Category_, unsigned Size_ = 0, unsigned Align_ = 1> struct Facts_ {
   // Enumerators, since NVRTC would give static members a place in device memory.

@@ -50,12 +50,6 @@ template <class Type_> struct Unless_wide_ {
   }
 };
 
-template <int... Index_> struct Indices_ {};
-template <int Count_, int... Index_> struct Count_up_ : Count_up_<Count_ - 1, Count_ - 1, Index_...> {};
-template <int... Index_> struct Count_up_<0, Index_...> {
-  using indices_ = Indices_<Index_...>;
-};
-
 template <class, class Result_, class Stream_, class... Args_> struct Entry_;
 template <int... Index_, class Result_, class Stream_, class... Args_>
 struct Entry_<Indices_<Index_...>, Result_, Stream_, Args_...> {

@@ -31,11 +31,6 @@ template <class Type_> constexpr Kernel_default_ as_default_(int index_, Type_ v
   else return {index_, JITCU_NUMBER, static_cast<long long>(value_), 0};
 }
 
-template <int Index_, class First_, class... Rest_> struct Parameter_at_ : Parameter_at_<Index_ - 1, Rest_...> {};
-template <class First_, class... Rest_> struct Parameter_at_<0, First_, Rest_...> {
-  using same_ = First_;
-};
-
 template <class Text_, class Type_> constexpr Kernel_default_ evaluated_(int index_, long) {
   return {index_, JITCU_UNAVAILABLE, 0, 0};
 }
@@ -49,8 +44,9 @@ constexpr Kernel_default_ evaluated_(int index_, int) {
 template <int Index_, int Arity_, class Text_> struct jitcu_kernel_text {
   static_assert(sizeof Text_::jitcu_text != 0);  // in an unnamed namespace, an unused member gives a warning
   template <class... Args_> static constexpr Kernel_default_ of_(void (*)(Args_...)) {
+    using List_ = Types_list_<typename Count_up_<sizeof...(Args_)>::indices_, Args_...>;
     if constexpr (sizeof...(Args_) != Arity_) return {Index_, JITCU_UNAVAILABLE, 0, 0};
-    else return jitcu_detail::evaluated_<Text_, typename Parameter_at_<Index_, Args_...>::same_>(Index_, 0);
+    else return jitcu_detail::evaluated_<Text_, Type_at_<Index_, List_>>(Index_, 0);
   }
 };
 

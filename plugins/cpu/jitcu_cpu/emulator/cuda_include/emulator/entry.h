@@ -12,12 +12,6 @@ namespace jitcu_detail {
 template <class Type_> struct Argument_ : Param_<Type_> {};
 template <class Type_> struct Argument_<Type_&> : Passed_<Type_, Type_, JITCU_BY_REFERENCE> {};
 
-template <int... Index_> struct Indices_ {};
-template <int Count_, int... Index_> struct Count_up_ : Count_up_<Count_ - 1, Count_ - 1, Index_...> {};
-template <int... Index_> struct Count_up_<0, Index_...> {
-  using indices_ = Indices_<Index_...>;
-};
-
 template <auto Function_, class Indices_, class... Args_> struct Runner_;
 template <auto Function_, int... Index_, class... Args_> struct Runner_<Function_, Indices_<Index_...>, Args_...> {
   static constexpr jitcu_type types_[] = {Argument_<Args_>::type_()..., {}};
