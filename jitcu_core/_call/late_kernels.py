@@ -1,7 +1,7 @@
 """Finds and binds the kernels that a module offers beyond those that its load built."""
 
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from jitcu_core import _native
 from jitcu_core._call.kernels import inherited_values, make_function, make_kernel
@@ -92,6 +92,15 @@ class LateKernels:
         if (named := self._additions.kernel_names) is None:
             return [name for name in self._additions.templates if name not in self._loaded]
         return [n for n in named if n not in self._loaded and self._additions.template(n)]
+
+    def declarations(self) -> Iterator[str]:
+        """Those of the templates among the names. Nothing is built for them."""
+        for name in self.names():
+            if kernel := self.find(name):
+                yield str(kernel._signature)
+            elif template := self._additions.template(name):
+                why = template.obstacle
+                yield f"template <{template.header}> {name}(...) {why}, so name its instance"
 
     def find(self, name: str) -> _native.Kernel | None:
         """A template, or an instance, which is built if need be. None if the name can be neither."""

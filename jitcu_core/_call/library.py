@@ -28,6 +28,16 @@ class Bound(NamedTuple):
     release_gil: bool
 
 
+class _Listing:
+    """A `__doc__` that gives an instance's signatures. A load must not wait for those of templates."""
+
+    def __init__(self, of_class: str | None) -> None:
+        self._of_class = of_class
+
+    def __get__(self, library: "Library | None", owner: type) -> str | None:
+        return self._of_class if library is None else library._listing()
+
+
 class Library(_native.Namespace):
     """The functions of a built source, as `load_ops` returns them.
 
@@ -35,12 +45,13 @@ class Library(_native.Namespace):
     their signatures. `lib.lib_path` is the built file. A pickle of it holds the built code.
     """
 
+    __doc__ = _Listing(__doc__)
+
     def __init__(self, loaded: Loaded, backend: Backend, bound: Bound) -> None:
         super().__init__(bound.functions)
         self._entry, self._info, self._bound = loaded.entry, loaded.info, bound
         self._loaded, self._backend = loaded, backend
         self.lib_path = loaded.info.path
-        self.__doc__ = bound.listing
 
     def __getitem__(self, name: str) -> Any:
         if (found := self._bound.functions.get(name) or self._find(name)) is None:
@@ -68,6 +79,9 @@ class Library(_native.Namespace):
 
     def _names(self) -> list[str]:
         return list(self._bound.functions)
+
+    def _listing(self) -> str:
+        return self._bound.listing
 
     def _find(self, name: str) -> Any:
         """What the load did not bind, or None."""
@@ -100,6 +114,7 @@ class Kernels(Library):
     first use.
     """
 
+    __doc__ = _Listing(__doc__)
     _late_kernels: "LateKernels | None" = None
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -124,6 +139,9 @@ class Kernels(Library):
 
     def _names(self) -> list[str]:
         return [*self._bound.functions, *self._late().names()]
+
+    def _listing(self) -> str:
+        return "\n".join(filter(None, [self._bound.listing, *self._late().declarations()]))
 
     def _find(self, name: str) -> Any:
         with ShortTraceback():

@@ -1,9 +1,11 @@
 """Kernel templates and device variables in the emulator."""
 
+import pydoc
+
 import numpy as np
 import pytest
 from kernels.template_cases import *  # noqa: F403
-from kernels.template_cases import TEMPLATES
+from kernels.template_cases import TEMPLATES, builds_during
 from optional import need
 
 import jitcu
@@ -17,6 +19,15 @@ def mod():
 @pytest.fixture
 def device():
     return "cpu"
+
+
+def test_help_lists_the_templates_and_builds_none(mod):
+    assert builds_during(lambda: mod.__doc__) == []
+    lines = mod.__doc__.split("\n")
+    assert len(lines) == len(list(mod)) and lines[0] == "copy_taps(float* out) -> void"
+    assert "template <class T> overloaded(...) is overloaded, so name its instance" in lines
+    assert "template <int FACTOR, class T> multiply(T* x) -> void" in pydoc.render_doc(mod)
+    assert jitcu.Kernels.__doc__.startswith("The kernels of a built source")
 
 
 def test_a_comparison_in_a_default_joins_no_parameters():

@@ -71,6 +71,7 @@ def test_the_kernels_written_out_are_bound(toolchain):
         "only(bool flag) -> void",
         "b::same(int32_t) -> void",
         "hidden(View<const double, 2> v) -> void",
+        "template <class T, int N> scale(T* x, T by) -> void",
     ]
     for name in ("tensor", "list", "text", "reference"):
         with pytest.raises(AttributeError, match=r"argument 1 is .* host memory"):
