@@ -60,6 +60,7 @@ BUILD_ONLY = (
     "jitcu_core._process.runner",
     "jitcu_cuda.compiler_log",
     "jitcu_cuda.kernels.compiled",
+    "jitcu_cuda.kernels.cubin",
     "jitcu_cuda.kernels.ptx_variables",
     "jitcu_cuda.nvcc.kernels",
     "jitcu_cuda.nvcc.staged.",

@@ -6,20 +6,17 @@ sizes that the file's kernel has.
 
 import re
 import struct
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from jitcu_core import Job, demangle
+from jitcu_cuda.kernels.cubin import read_parameter_sizes, read_target
 from jitcu_cuda.targets import capability_of, runs_on
 
 _SPECIFIED = r'(?m)^JITCU_SPECIFIED_\(\d+, "(.*?)"'
 _COMMENT = r"(?s)//[^\n]*|/\*.*?(?:\*/|\Z)"
 _ENTRY = r"\.entry\s+([\w$]+)\s*(?:\(([^()]*)\))?"
 _PARAMETER = r"\.param\b[^,]*?\.[bsuf](\d+)\b[^,\[]*(?:\[(\d+)\])?"
-_ELF_FOR_CUDA = 190
-# Records of a kernel's .nv.info section. The second is for kernels with over 4 KiB of parameters.
-_PARAMETER_INFO, _LARGE_PARAMETER_INFO = 0x17, 0x45
 
 
 class CompiledFile(NamedTuple):
@@ -87,32 +84,4 @@ def _ptx_sizes(text: str) -> dict[str, list[int]]:
 
 
 def _read_cubin(image: bytes) -> CompiledFile:
-    if not image.startswith(b"\x7fELF") or image[18] != _ELF_FOR_CUDA:
-        raise ValueError("it is no ELF file for a GPU")
-    capability = image[48] if image[8] < 8 else image[49]  # version 8 of the format moved it
-    sizes = {
-        name.removeprefix(".nv.info."): _parameter_sizes(data)
-        for name, data in _sections(image)
-        if name.startswith(".nv.info.")
-    }
-    return CompiledFile(f"sm_{capability}", image, sizes)
-
-
-def _sections(image: bytes) -> Iterator[tuple[str, bytes]]:
-    table, step, count, names_index = struct.unpack_from("<40xQ10xHHH", image)
-    headers = [struct.unpack_from("<I20xQQ24x", image, table + step * i) for i in range(count)]
-    names = headers[names_index][1]
-    for name, offset, size in headers:
-        start = names + name
-        yield image[start : image.index(0, start)].decode(), image[offset : offset + size]
-
-
-def _parameter_sizes(info: bytes) -> list[int]:
-    sizes, position = {}, 0
-    while position < len(info):
-        form, kind, length = struct.unpack_from("<BBH", info, position)
-        if kind in (_PARAMETER_INFO, _LARGE_PARAMETER_INFO):
-            place, facts = struct.unpack_from("<8xH2xI", info, position)
-            sizes[place] = facts >> 18 if kind == _PARAMETER_INFO else facts & 0xFFFF
-        position += 4 + (length if form == 4 else 0)  # only that form has a body
-    return [sizes[place] for place in range(len(sizes))]
+    return CompiledFile(read_target(image), image, read_parameter_sizes(image))

@@ -1,19 +1,17 @@
-"""Reports on a tile compiler's work: errors at their line of the user's Python, and resource use."""
+"""Puts a tile compiler's errors at their line of the user's Python."""
 
 import contextlib
 import dataclasses
 import inspect
 import os
 import re
-import struct
 import traceback
 import unicodedata
-from collections.abc import Iterator, Mapping
 from types import CodeType, ModuleType
 from typing import Any
 
-from jitcu_core import CompilationError, Diagnostic, KernelResources, Report
-from jitcu_cuda.compiler_log import read_nvcc_log, reserved_bytes
+from jitcu_core import CompilationError, Diagnostic, Report
+from jitcu_cuda.compiler_log import read_nvcc_log
 
 _PLUGIN = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _DEFINITION = re.compile(r"\s*def\s+(\w+)")
@@ -21,8 +19,6 @@ _COLOURS = re.compile(r"\x1b\[[\d;]*m")
 # MLIR's form. The first of several places is the innermost.
 _LOCATED = re.compile(r'^loc\(.*?"((?:[^"\\]|\\.)+)":(\d+):\d+.*?\): (error: .*)', re.M)
 _ESCAPE = re.compile(rb"\\([0-9A-F]{2})")
-_REGISTERS, _STACK = 0x2F, 0x12  # EIATTR_REGCOUNT and EIATTR_MIN_STACK_SIZE
-_SIZED_RECORD = 4
 
 
 def failure(
@@ -77,40 +73,3 @@ def read_log(text: str) -> Report:
     report = read_nvcc_log(_LOCATED.sub(lambda m: f"{unescaped(m[1])}:{m[2]}: {m[3]}", text))
     errors = report.errors or [Diagnostic(line) for line in re.findall(r"^error: .*", text, re.M)]
     return dataclasses.replace(report, errors=errors)
-
-
-def read_resources(cubins: Mapping[str, bytes]) -> list[KernelResources]:
-    """Neither compiler prints what its kernels use, so that is read from each target's cubin."""
-    return [kernel for target, cubin in cubins.items() for kernel in _resources(cubin, target)]
-
-
-def _resources(cubin: bytes, target: str) -> Iterator[KernelResources]:
-    sections = dict(_sections(cubin))
-    figures: dict[str, dict[int, int]] = {}
-    at, size = sections.get(".nv.info", (0, 0))
-    end = at + size
-    while at < end:
-        form, attribute, length = struct.unpack_from("<BBH", cubin, at)
-        if attribute in (_REGISTERS, _STACK):
-            symbol, value = struct.unpack_from("<II", cubin, at + 4)
-            (offset,) = struct.unpack_from("<I", cubin, sections[".symtab"][0] + 24 * symbol)
-            figures.setdefault(_text(cubin, sections[".strtab"][0] + offset), {})[attribute] = value
-        at += 4 + length if form == _SIZED_RECORD else 4
-    for name, found in figures.items():
-        if _STACK in found:  # only a kernel has one
-            _, size = sections.get(f".nv.shared.{name}", (0, 0))
-            shared = max(size - reserved_bytes(target), 0)
-            registers, stack = found.get(_REGISTERS, 0), found[_STACK]
-            yield KernelResources(name, target, registers, 0, 0, stack, shared)
-
-
-def _sections(elf: bytes) -> Iterator[tuple[str, tuple[int, int]]]:
-    """Yields each section's name, with its offset and size."""
-    table, entry_size, count, names = struct.unpack_from("<Q10xHHH", elf, 0x28)
-    headers = [struct.unpack_from("<I20xQQ", elf, table + i * entry_size) for i in range(count)]
-    for name, offset, size in headers:
-        yield _text(elf, headers[names][1] + name), (offset, size)
-
-
-def _text(data: bytes, at: int) -> str:
-    return data[at : data.index(b"\0", at)].decode(errors="replace")

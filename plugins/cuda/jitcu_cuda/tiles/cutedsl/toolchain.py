@@ -111,7 +111,7 @@ def _object_path(job: Job, target: str) -> Path:
 
 
 def _export_step(job: Job, target: str) -> Step:
-    from jitcu_cuda.tiles import compiler_log
+    from jitcu_cuda.kernels.cubin import read_resources
 
     def action() -> Report:
         cubin, ptx, linked = job.translated.export(target, _object_path(job, target))
@@ -124,6 +124,6 @@ def _export_step(job: Job, target: str) -> Step:
             kernel_file.target_path(job, target, "sass").write_text(
                 kernel_file.disassemble([cubin])
             )
-        return Report("", kernels=compiler_log.read_resources({target: cubin}), inputs=linked)
+        return Report("", kernels=read_resources({target: cubin}), inputs=linked)
 
     return Step(("cute.compile", job.translated.name, *job.translated.flags(target)), action=action)

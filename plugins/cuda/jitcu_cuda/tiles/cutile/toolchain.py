@@ -84,7 +84,7 @@ class CuTileToolchain(Translator):
         return functools.partial(kind, **vars(value._compiler_options)), (value._pyfunc,)
 
     def plan_kernels(self, job: Job) -> Plan:
-        from jitcu_cuda.tiles import compiler_log
+        from jitcu_cuda.kernels.cubin import read_resources
 
         traced, options = job.translated, job.options
         # tileiras takes ptxas and NVVM from there, and fails with those of another release.
@@ -108,7 +108,7 @@ class CuTileToolchain(Translator):
         def pack() -> Report:
             images = {target: path.read_bytes() for target, path in cubins.items()}
             kernel_file.pack(job, traced.contents, images)
-            return Report("", kernels=compiler_log.read_resources(images))
+            return Report("", kernels=read_resources(images))
 
         kept = kept_files(job) + (["*.tileir", "*.tileirbc"] if job.settings["keep_ir"] else [])
         return Plan([compiles, [Step(("pack", str(job.output)), action=pack)]], kept)
