@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from jitcu_core import Backend, Compiler, Status, Toolchain
-from jitcu_core._interface import get_registry
+from jitcu_core._interface import DLPACK_CPU, get_registry
 
-_DLPACK_CPU = 1
 _DLPACK_EXTENSION = 12  # kDLExtDev, which all devices that DLPack does not know share
 
 
@@ -52,7 +51,7 @@ def _dlpack_type(device: Any) -> int | None:
     import torch
 
     if device.type == "cpu":  # torch would ask whether it is pinned, which may start a driver
-        return _DLPACK_CPU
+        return DLPACK_CPU
     try:
         return int(torch.empty(0, device=device).__dlpack_device__()[0])
     except Exception:  # torch has no code for it, or cannot use it

@@ -14,7 +14,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from jitcu_core import _native
-from jitcu_core._system.files import digest_of, pack_paths, real_path, stamp_files
+from jitcu_core._system.files import digest_of, list_folder, pack_paths, real_path, stamp_files
 
 _STAMP = struct.Struct("4q")
 _UNTRUSTED = b"\xff" * _STAMP.size
@@ -109,6 +109,11 @@ class Inputs:
             updated[part] = _trusted(current[part], now)
         self.stamps = bytes(updated)
         return None
+
+    def file_digests(self) -> dict[str, str]:
+        """Those of the files that are compared by their content alone, by path."""
+        read = zip(self.paths, self.kinds, self.digests, strict=True)
+        return {path: digest for path, kind, digest in read if kind == FILE}
 
     def changed_folder(self, ignored: Collection[str]) -> str | None:
         """Returns a searched folder in which one of `names` has appeared or gone, or None."""
@@ -296,10 +301,7 @@ def _file_type(path: str) -> int:
 
 
 def _present(folder: str, names: frozenset[str]) -> list[str]:
-    try:
-        return sorted(names.intersection(os.listdir(folder)))
-    except OSError:
-        return []
+    return sorted(names.intersection(list_folder(folder)))
 
 
 def _watched(

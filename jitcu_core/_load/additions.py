@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 from jitcu_core._cache.entry import Entry
-from jitcu_core._cache.manifest import FILE
 from jitcu_core._codegen.templates import Template, find_templates, with_full_name
 from jitcu_core._interface.backend import Backend, launcher_of
 from jitcu_core._interface.options import CommonOptions
@@ -274,8 +273,7 @@ class Additions:
 
 
 def _digests(entry: Entry) -> dict[str, str]:
-    read = zip(entry.inputs.paths, entry.inputs.kinds, entry.inputs.digests, strict=True)
-    return {os.path.normpath(path): digest for path, kind, digest in read if kind == FILE}
+    return {os.path.normpath(p): digest for p, digest in entry.inputs.file_digests().items()}
 
 
 def _words(text: bytes) -> set[str]:

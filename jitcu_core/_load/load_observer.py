@@ -12,7 +12,6 @@ import re
 from collections.abc import Iterable, Iterator
 
 from jitcu_core._cache.entry import Entry
-from jitcu_core._cache.manifest import FILE
 from jitcu_core._cache.store import Slot, cache_root
 from jitcu_core._interface.options import CommonOptions
 from jitcu_core._request.request import Request
@@ -92,7 +91,7 @@ def renewed_digests(requests: Iterable[Request], system_files: re.Pattern[str]) 
                 if not entry or entry.code_digest:
                     continue
                 if entry.record.toolchain == request.toolchain.name:
-                    files = _files(entry)
+                    files = entry.inputs.file_digests()
                     old = digest_of(" ".join([key, *sorted(set(files.values()))]).encode())[:16]
                     # Such an entry lists modules of the core and of its plugins as inputs.
                     packages = [os.path.dirname(path) for path in files if path.endswith(".py")]
@@ -126,12 +125,8 @@ def users_files(entry: Entry, packages: list[str], system_files: re.Pattern[str]
     sources = [path for path, *_ in entry.key_inputs["sources"] if path]
     ours = _spellings([own_headers, *packages])
     theirs = _spellings([*include_paths, *map(os.path.dirname, sources)])
-    return {p: d for p, d in _files(entry).items() if _is_users(p, ours, theirs, system_files)}
-
-
-def _files(entry: Entry) -> dict[str, str]:
-    read = zip(entry.inputs.paths, entry.inputs.kinds, entry.inputs.digests, strict=True)
-    return {path: digest for path, kind, digest in read if kind == FILE}
+    files = entry.inputs.file_digests()
+    return {p: d for p, d in files.items() if _is_users(p, ours, theirs, system_files)}
 
 
 def _spellings(folders: list[str]) -> set[str]:

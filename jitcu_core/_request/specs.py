@@ -57,10 +57,8 @@ def is_cxx_name(name: str) -> bool:
 def read_kernel_names(names: Iterable[str] | None) -> dict[str, Spec | None] | None:
     if names is None:
         return None
-    listed = [names] if isinstance(names, str) or not isinstance(names, Iterable) else list(names)
+    listed = _strings("kernel_names", names)
     for name in listed:
-        if not isinstance(name, str):
-            raise TypeError(f"kernel_names must hold strings, and {name!r} is not one.")
         if not is_cxx_name(name):
             raise ValueError(
                 f'{name!r} in kernel_names is not a C++ name such as "add" or "ns::scale<float, 128>".'

@@ -5,8 +5,7 @@ import functools
 import os
 import struct
 
-_SECTION = struct.Struct("<4xI8xQQQI20x")
-_HEADER = struct.Struct("<4xIQQQQ24x")
+_SECTION = struct.Struct("<4xIQQQQI20x")
 _SYMBOL = struct.Struct("<IBxHQ8x")
 _STRING_SECTION, _DYNAMIC_SECTION, _SYMBOL_SECTION = 3, 6, 11
 _WITHOUT_CODE = (7, 8, 0x6FFFFFFD)  # notes, zeroed data, and the versions, which hash the path
@@ -17,10 +16,10 @@ _NEEDED_TAG, _GLOBAL_BINDING = 1, 1
 def read_needs(image: bytes) -> tuple[list[str], list[str]]:
     """Returns the libraries that a shared object needs, and its undefined symbols that are not weak."""
     sections, needed, undefined = _sections(image), [], []
-    for kind, _, offset, size, link in sections:
+    for kind, _, _, offset, size, link in sections:
         if kind not in (_DYNAMIC_SECTION, _SYMBOL_SECTION):
             continue
-        table, strings = image[offset : offset + size], sections[link][2]
+        table, strings = image[offset : offset + size], sections[link][3]
         if kind == _DYNAMIC_SECTION:
             tags = struct.iter_unpack("<qQ", table)
             needed += [_text(image, strings + at) for tag, at in tags if tag == _NEEDED_TAG]
@@ -37,11 +36,11 @@ def exported_ints(image: bytes, prefix: str) -> list[int]:
     """The first int of each constant that a shared object exports under a name with this prefix."""
     sections = _sections(image)
     found: list[int] = []
-    for kind, _, offset, size, link in sections:
+    for kind, _, _, offset, size, link in sections:
         symbols = image[offset : offset + size] if kind == _SYMBOL_SECTION else b""
         for at, _, section, address in _SYMBOL.iter_unpack(symbols):
-            if section and image.startswith(prefix.encode(), sections[link][2] + at):
-                _, base, start, *_ = sections[section]
+            if section and image.startswith(prefix.encode(), sections[link][3] + at):
+                _, _, base, start, *_ = sections[section]
                 found += struct.unpack_from("<i", image, start + address - base)
     return found
 
@@ -49,9 +48,7 @@ def exported_ints(image: bytes, prefix: str) -> list[int]:
 def loaded_contents(image: bytes, file_name: str) -> bytes:
     """What a shared object puts in memory, without the build's id and the file's own path."""
     parts = []
-    start, count = struct.unpack_from("<Q12xH", image, 40)
-    for header in _HEADER.iter_unpack(image[start : start + count * _HEADER.size]):
-        kind, flags, address, offset, size = header
+    for kind, flags, address, offset, size, _ in _sections(image):
         if not flags & _ALLOCATED:
             continue
         content = b"" if kind in _WITHOUT_CODE else image[offset : offset + size]
@@ -62,8 +59,8 @@ def loaded_contents(image: bytes, file_name: str) -> bytes:
     return b"".join(parts)
 
 
-def _sections(image: bytes) -> list[tuple[int, int, int, int, int]]:
-    """Each one's type, address, offset in the file, size and linked section."""
+def _sections(image: bytes) -> list[tuple[int, ...]]:
+    """Each one's type, flags, address, offset in the file, size and linked section."""
     start, count = struct.unpack_from("<Q12xH", image, 40)
     return list(_SECTION.iter_unpack(image[start : start + count * _SECTION.size]))
 

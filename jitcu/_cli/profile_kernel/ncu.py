@@ -4,7 +4,6 @@ Reports are read with the ncu program. Its Python module may be missing or lack 
 and it takes a truncated report for an empty one.
 """
 
-import glob
 import os
 import re
 import subprocess
@@ -15,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from jitcu._cli.profile_kernel.pages import Launch, read_details, read_source
-from jitcu_core import JitcuError, ToolchainNotFoundError, find_programs
+from jitcu_core import JitcuError, ToolchainNotFoundError, find_folders, find_programs
 from jitcu_core._system import max_jobs
 
 SUFFIX = ".ncu-rep"
@@ -64,8 +63,7 @@ def _candidates(given: str | None) -> Iterator[tuple[str, str]]:
     for prefix in dict.fromkeys(filter(None, [os.environ.get("CONDA_PREFIX"), sys.prefix])):
         yield "conda or Python prefix", f"{prefix}/bin/ncu"
     for pattern in _USUAL_FOLDERS:
-        folders = sorted(glob.glob(pattern), key=lambda path: [*map(int, re.findall(r"\d+", path))])
-        for folder in folders[::-1] or [pattern]:
+        for folder in find_folders("", pattern) or [pattern]:
             yield "usual folder", f"{folder}/ncu"
 
 

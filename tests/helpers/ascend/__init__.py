@@ -17,14 +17,14 @@ SETTINGS = ("ASCEND_HOME_PATH", "ASCEND_TOOLKIT_HOME", "ASCEND_OPP_PATH")
 _LIBRARIES = ("runtime", "hccl", "acl_op_compiler", "ge_runner", "graph", "acl_tdt_channel")
 
 
-def make_toolkit(root, quirks="", folder=f"{HOST}/ccec_compiler/bin", version="8.3.RC1"):
+def make_toolkit(root, quirks="", folder=f"{HOST}/ccec_compiler/bin"):
     """All but the libraries."""
     command = shlex.join([sys.executable, "-IS", str(HERE / "bisheng.py"), quirks])
     write_script(root / folder / "bisheng", f'exec {command} "$@"')
     for name in ("opp", "runtime", "include", "compiler/tikcpp/tikcfw", HOST):
         (root / name).mkdir(parents=True, exist_ok=True)
     (root / "compiler/tikcpp/tikcfw/kernel_operator.h").symlink_to(HERE / "kernel_operator.h")
-    (root / HOST / "ascend_toolkit_install.info").write_text(f"package_name=x\nversion={version}\n")
+    (root / HOST / "ascend_toolkit_install.info").write_text("package_name=x\nversion=8.3.RC1\n")
     return root
 
 

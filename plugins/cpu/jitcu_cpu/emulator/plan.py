@@ -3,10 +3,10 @@
 import dataclasses
 import os
 import re
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from jitcu_core import JitcuError, Job, Plan, Step, driver_link_step
+from jitcu_core import JitcuError, Job, Plan, Staging, Step, driver_link_step
 from jitcu_cpu.emulator import flags
 from jitcu_cpu.emulator.instrumentation import Instrumentation
 from jitcu_cpu.emulator.rewrite import Mode, rewrite
@@ -31,8 +31,6 @@ _BARE_HEADERS = {
     "cuda_runtime_api.h": "",
     "cuda.h": "",
 }
-
-Staging = Generator[Sequence[Step], Sequence[str], str]
 
 
 class EmulatedBuild:
