@@ -42,8 +42,9 @@ def as_tensor(array: Any) -> Any:
     """Returns a torch tensor of the array's own memory."""
     if isinstance(array, torch.Tensor):
         return array
-    if array.__dlpack_device__()[0] == _DLPACK_MANAGED:  # which torch's DLPack refuses
-        return torch.as_tensor(array)
+    kind, index = array.__dlpack_device__()
+    if kind == _DLPACK_MANAGED:  # which torch's DLPack refuses
+        return torch.as_tensor(array, device=torch.device("cuda", index))
     return torch.from_dlpack(array)
 
 
