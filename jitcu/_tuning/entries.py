@@ -100,7 +100,7 @@ def is_line(line: bytes) -> bool:
 
 
 def parse_line(line: bytes) -> FileEntry:
-    return _checked(_parsed(line))
+    return _checked(json_or_none(line))
 
 
 def key_text(key: Any) -> str:
@@ -150,7 +150,7 @@ def _members(entry: Mapping[str, Any], names: Iterable[str]) -> str:
     return " ".join(f'"{name}": {_encode_sorted(entry[name])},' for name in names)
 
 
-def _parsed(line: bytes) -> Any:
+def json_or_none(line: bytes | str) -> Any:
     try:
         return json.loads(line)
     except (ValueError, RecursionError):

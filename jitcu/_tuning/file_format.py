@@ -15,7 +15,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from jitcu._tuning.entries import DamagedError, Entries, fits, is_line, to_bytes
+from jitcu._tuning.entries import DamagedError, Entries, fits, is_line, json_or_none, to_bytes
 
 END, COMMA = b"]}\n", b" , "
 _FIRST, _OPENING = b"   ", '"entries": ['
@@ -111,7 +111,7 @@ def _parse_text(contents: Contents, text: str) -> None:
         if lines[-1:] != ["]}"]:
             contents.damage = str(error)
         lines = [line for line in lines if line not in ("", "]}") and not line.endswith(_OPENING)]
-        entries = map(_json_or_none, lines)
+        entries = map(json_or_none, lines)
     contents.header |= _header_of(document)
     for entry in entries:
         try:
@@ -138,10 +138,3 @@ def _document(text: str | bytes) -> dict[str, Any]:
 
 def _header_of(document: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in document.items() if name != "entries"} | _HEADER
-
-
-def _json_or_none(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return None

@@ -1,1 +1,1 @@
-"""Builds CUDA kernels as C++ and runs them on the CPU, for `load_kernels`."""
+"""Builds CUDA kernels and their host code as C++, and runs them on the CPU."""
