@@ -46,8 +46,10 @@ def test_a_key_is_added_and_found_without_parsing_or_reading_the_others(path, mo
     ours, theirs, parsed = TuningFile(path), TuningFile(path), []
     put(ours, *range(50))
     theirs.entries()
-    inode, parse = path.stat().st_ino, entries_module._parsed
-    monkeypatch.setattr(entries_module, "_parsed", lambda line: parsed.append(line) or parse(line))
+    inode, parse = path.stat().st_ino, entries_module.json_or_none
+    monkeypatch.setattr(
+        entries_module, "json_or_none", lambda line: parsed.append(line) or parse(line)
+    )
     assert TuningFile(path).about(entry(7)) == [entry(7)] and len(parsed) == 1
     monkeypatch.setattr(tuning_file, "parse", lambda data: pytest.fail("it reads the whole file"))
     put(ours, 50, 51)
