@@ -115,7 +115,9 @@ def _check_target(path: str) -> None:
     """Fails before the run, and not after it."""
     if os.path.isdir(path):
         raise IsADirectoryError(21, "Cannot write the pack: it is a folder", path)
-    if os.path.exists(path) and os.path.getsize(path) and not is_pack(path):
+    # A device or a pipe has no size either, and the pack would take its place.
+    is_replaceable = os.path.isfile(path) and (not os.path.getsize(path) or is_pack(path))
+    if os.path.exists(path) and not is_replaceable:
         raise FileExistsError(17, "This file is no pack. Remove it, or choose another name", path)
     try:
         os.makedirs(os.path.dirname(path), exist_ok=True)

@@ -2,6 +2,7 @@
 
 import json
 import multiprocessing
+import os
 import platform
 import random
 from concurrent.futures import ThreadPoolExecutor
@@ -102,8 +103,10 @@ def test_a_wrong_file_is_refused_by_name(packs, tmp_path, monkeypatch):
         jitcu.use_pack(bundle := jitcu.export(load("a"), tmp_path / "bundle"))
     with pytest.raises(jitcu.JitcuError, match="is a pack, and no bundle"):
         jitcu.load_bundle(packs / "a")
-    with pytest.raises(FileExistsError, match="no pack"), jitcu.record(bundle):
-        pytest.fail("the run must not start")
+    os.mkfifo(pipe := tmp_path / "pipe")
+    for other in (bundle, pipe):
+        with pytest.raises(FileExistsError, match="no pack"), jitcu.record(other):
+            pytest.fail("the run must not start")
     with pytest.raises(FileNotFoundError, match=r"Cannot open the pack.*absent"):
         jitcu.use_pack(tmp_path / "absent")
     monkeypatch.setenv("JITCU_PACKS", f"{packs / 'a'}:{tmp_path / 'absent'}")
