@@ -226,11 +226,14 @@ def recorded(folder: str) -> tuple[list[Build], list[Winner]]:
 
 def with_recorded_target(request: Request) -> Request:
     """Without a device, a load that names no target is built for the recording's first."""
-    if isinstance(request.obstacle, BackendUnavailableError):
-        for recording in _running():
-            for targets in recording.each_targets(request):
-                return dataclasses.replace(request, targets=targets, obstacle=None)
-    return request
+    if not isinstance(request.obstacle, BackendUnavailableError) or not (running := _running()):
+        return request
+    for recording in running:
+        for targets in recording.each_targets(request):
+            return dataclasses.replace(request, targets=targets, obstacle=None)
+    hint = "To leave the load as it is, give the targets to `jitcu pack --arch` or to jitcu.record."
+    obstacle = BackendUnavailableError(f"{request.obstacle}\n{hint}")
+    return dataclasses.replace(request, obstacle=obstacle)
 
 
 def record_load(loaded: Loaded, build_only: BuildOnly, request: Request, may_hold: bool) -> None:

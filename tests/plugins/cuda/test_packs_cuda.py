@@ -75,6 +75,13 @@ def test_no_toolkit_is_needed_and_named_arches_are_kept_to(project, tmp_path, se
         kernels(folder, arches=86)
 
 
+def test_a_recording_with_no_gpu_and_no_targets_says_where_they_go(project, tmp_path, monkeypatch):
+    with_gpus(monkeypatch)
+    refusal = pytest.raises(jitcu.BackendUnavailableError, match=r"(?s)which GPU.*pack --arch")
+    with refusal, jitcu.record(tmp_path / "p"):
+        kernels(project)
+
+
 def test_a_source_that_a_further_target_cannot_take(nvrtc, tmp_path):  # noqa: F811
     source = "#if __CUDA_ARCH__ == 750\n#error too old\n#endif\n__global__ void f() {}"
     with jitcu.record(tmp_path / "p", arches=["90a", 75]):
