@@ -64,6 +64,10 @@ WARNINGS = {
         "got the bytes of an array whose items have another size. Pass array.tolist(), or "
         "array.tobytes() if you mean those bytes."
     ),
+    "lanes": (
+        "got the bytes of an array whose dtype is not that of its parts. Convert the array with "
+        "astype(), or pass array.tobytes() if you mean those bytes."
+    ),
     "number": (
         "is a struct, and got the bytes of a number that may not be what its fields mean. Pass a "
         "ctypes.Structure or a NumPy record, or value.tobytes() if you mean those bytes."

@@ -135,7 +135,7 @@ class Param(NamedTuple):
     align: int
     dtypes: int
     spelling: str
-    item: "Param | None" = None  # what an optional or a list of integers holds
+    item: "Param | None" = None  # what an optional, a list of integers or a vector type holds
     container_size: int = 0  # of such a container, if it may be given as its bytes
 
     @property
@@ -205,7 +205,9 @@ def make_param(cxx: CxxType, elements: Mapping[str, ElementType]) -> Param:
         own = [name for name in named.dtypes if DTYPES[DTYPE_CODES[name]].itemsize == cxx.size]
         kind = Kind.COMPLEX if {"complex64", "complex128"}.intersection(own) else Kind.STRUCT
         dtypes = dtype_mask(*(own or _wrapped_dtypes(cxx)))
-        return Param(kind, 0, 0, cxx.size, cxx.align, dtypes, str(cxx))
+        lanes = (*named.dtypes, f"float{4 * cxx.size}") if kind == Kind.COMPLEX else named.dtypes
+        item = Param(Kind.STRUCT, 0, 0, 1, 1, dtype_mask(*lanes), "") if lanes else None
+        return Param(kind, 0, 0, cxx.size, cxx.align, dtypes, str(cxx), item)
     raise UnsupportedTypeError(
         f"{cxx}, which Python cannot pass; use an array, a TensorList, a number, a const char*, a "
         f"trivially copyable struct of up to {_STRUCT_LIMIT >> 10} KiB, or a const reference to a "

@@ -31,7 +31,7 @@ typedef struct Param {
   unsigned size, align;  // of a scalar, a struct or an array's element type
   unsigned plain_below;  // for an integer, a bound under which an int needs no other check; else 0
   uint64_t dtypes;  // a bit per accepted dtype
-  struct Param* item;  // what an optional or a list of integers holds
+  struct Param* item;  // what an optional, a list of integers or a vector type holds
   unsigned container_size;  // of such a container, if it may be given as its bytes; else 0
 } Param;
 

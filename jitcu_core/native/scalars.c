@@ -194,16 +194,32 @@ static int ctypes_dtype(const Py_buffer* buffer) {
   return NO_DTYPE;
 }
 
+// The code of a NumPy scalar's or array's dtype, which is negative if jitcu has no such dtype.
+static int numpy_dtype_of(Frame* frame, PyObject* object, long* dtype) {
+  PyObject* type = derives_from(object, "numpy.ndarray") ? (PyObject*)((NumpyArray*)object)->dtype->scalar_type
+                                                         : (PyObject*)Py_TYPE(object);
+  PyObject* code = PyObject_CallOneArg(frame->function->runtime->numpy_dtype, type);
+  if (hold(frame, code) < 0) return -1;
+  *dtype = PyLong_AsLong(code);
+  return 0;
+}
+
+// A NumPy array of numbers is right for a vector type such as float4 if it has the lanes' dtype, or plain bytes.
+static int check_lanes(Frame* frame, const Param* lanes, PyObject* object) {
+  const NumpyArray* array = (NumpyArray*)object;
+  if (!memchr("biufc", array->dtype->kind, 5)) return 0;
+  long dtype;
+  if (numpy_dtype_of(frame, object, &dtype) < 0) return -1;
+  const bool fits = dtype == DTYPE_uint8 || (dtype >= 0 && lanes->dtypes >> dtype & 1);
+  return fits && array->dtype->byteorder != '>' ? 0 : warn_once(frame, frame->index, "lanes");
+}
+
 // A number's bytes are right for a struct that is just such a number. In a pair of floats, a float
 // or a signed integer can only be a mistake. Anything else may be a bit pattern that the caller packed.
 static int check_number_for_struct(Frame* frame, const Param* param, PyObject* object) {
   long dtype;
   if (is_numpy_number(object)) {
-    PyObject* type = derives_from(object, "numpy.ndarray") ? (PyObject*)((NumpyArray*)object)->dtype->scalar_type
-                                                           : (PyObject*)Py_TYPE(object);
-    PyObject* code = PyObject_CallOneArg(frame->function->runtime->numpy_dtype, type);
-    if (hold(frame, code) < 0) return -1;
-    dtype = PyLong_AsLong(code);
+    if (numpy_dtype_of(frame, object, &dtype) < 0) return -1;
   } else if (derives_from(object, "_ctypes._SimpleCData")) {
     Py_buffer buffer;
     if (PyObject_GetBuffer(object, &buffer, PyBUF_FORMAT) < 0) return refuse(frame, "type", object, NULL);
@@ -211,7 +227,8 @@ static int check_number_for_struct(Frame* frame, const Param* param, PyObject* o
     PyBuffer_Release(&buffer);
     if (dtype < 0) return 0;
   } else {
-    return 0;
+    const bool is_vector = param->item && param->kind != KIND_INTS;
+    return is_vector && derives_from(object, "numpy.ndarray") ? check_lanes(frame, param->item, object) : 0;
   }
   if (dtype >= 0 && param->dtypes >> dtype & 1) return 0;
   const bool is_pair = param->dtypes & (1ull << DTYPE_complex64 | 1ull << DTYPE_complex128);

@@ -133,6 +133,24 @@ def test_a_number_that_may_be_a_structs_bits_gives_one_warning(lib, name, number
     assert len(caught) == 1
 
 
+def test_a_vector_by_value_warns_of_an_array_of_another_dtype():
+    wrong = [("float4", "i4", 4), ("float4", "f8", 2), ("float4", ">f4", 4), ("float2", "i4", 2)]
+    wrong.append(("uchar4", "f4", 1))
+    kernels = (
+        f"__global__ void k{n}(float* x, {each[0]} v) {{ *x = v.y; }}"
+        for n, each in enumerate(wrong)
+    )
+    mod, x = jitcu.load_kernels("lanes", "\n".join(kernels), backend="cpu"), np.zeros(1, "f4")
+    for n, (vector, dtype, count) in enumerate(wrong):
+        right = np.arange(int(vector[-1]), dtype="u1" if vector == "uchar4" else "f4") + 2
+        for given in (right, right.view("u1"), right.tobytes()):
+            x[0] = 0
+            mod[f"k{n}"][1, 1](x, given)
+            assert x[0] == 3
+        with pytest.warns(jitcu.UsageWarning, match=f"{vector} v.*astype"):
+            mod[f"k{n}"][1, 1](x, np.ones(count, dtype))
+
+
 def test_a_record_array_fits_a_struct_of_its_size(lib):
     hits = np.zeros((3, 4), HIT)
     hits["cell"] = np.arange(12).reshape(3, 4)
