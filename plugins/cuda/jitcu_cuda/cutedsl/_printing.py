@@ -37,9 +37,19 @@ def _show(value: Any) -> None:
     elif isinstance(value, cute.Tensor):
         cute.printf("Tensor {}", value.layout)
         _table(value)
+    elif _holds_a_table(value):
+        for item in value:
+            _show(item)
     else:
         _item(value, padded=False)
         _text("\n")
+
+
+def _holds_a_table(value: Any) -> bool:
+    tables = (cute.TensorSSA, cutlass.Vector, cute.Tensor)
+    return isinstance(value, tuple | list) and any(
+        isinstance(item, tables) or _holds_a_table(item) for item in value
+    )
 
 
 def _text(text: str) -> None:
