@@ -160,7 +160,22 @@ class Tensor(Shaped):
             )
         return positions
 
+    def _as_number(self, value: Any) -> "torch.Tensor":
+        """In this dtype where it fits, since torch's default would round a double."""
+        import torch
+
+        if not isinstance(value, int) or isinstance(value, bool):
+            own = torch.tensor(value).dtype
+            return torch.tensor(value, dtype=self.dtype if torch.can_cast(own, self.dtype) else own)
+        if self.dtype.is_floating_point or self.dtype.is_complex:
+            return torch.tensor(float(value), dtype=self.dtype)
+        dtype = torch.int64 if self.dtype == torch.bool else self.dtype
+        if not torch.iinfo(dtype).min <= value <= torch.iinfo(dtype).max:
+            raise OverflowError(f"{value} is out of range for {self}.")
+        return torch.tensor(value, dtype=dtype)
+
     def _as_values(self, value: Any) -> "torch.Tensor":
+        import numpy as np
         import torch
 
         sizes = mode_sizes(self)
@@ -170,11 +185,10 @@ class Tensor(Shaped):
         elif isinstance(value, torch.Tensor):
             if value.shape == sizes or not value.dim():
                 return value.detach().expand(sizes)
-        elif isinstance(value, numbers.Complex):
-            # In this dtype where it fits, since torch's default would round a double.
-            own = torch.tensor(value).dtype
-            dtype = self.dtype if torch.can_cast(own, self.dtype) else own
-            return torch.tensor(value, dtype=dtype).expand(sizes)
+        elif isinstance(value, numbers.Complex | np.bool_):
+            return self._as_number(value.item() if isinstance(value, np.generic) else value).expand(
+                sizes
+            )
         else:
             hint = " Use its load()." if isinstance(value, Tensor) else ""
             raise TypeError(

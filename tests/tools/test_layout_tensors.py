@@ -234,6 +234,16 @@ def test_every_dtype_loads_and_stores(dtype):
     assert list(fragment.load()[None, 0]) == [0, 1]
 
 
+def test_a_number_is_stored_exactly_or_refused():
+    for dtype, number in (("uint64", 2**63 + 1), ("float32", 2**70), ("bool", np.True_)):
+        tensor = make_tensor(np.zeros(2, dtype))
+        tensor.store(number)
+        assert list(tensor) == [number] * 2
+    for dtype, number in (("uint8", -1), ("int8", 300), ("int8", np.int64(128)), ("int64", 2**63)):
+        with pytest.raises(OverflowError, match="out of range"):
+            make_tensor(np.zeros(2, dtype)).store(number)
+
+
 def test_memory_is_shared_and_results_are_copies():
     array = np.zeros((4, 6))
     tensor = make_tensor(array[1:, ::2].T)
