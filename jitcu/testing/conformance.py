@@ -76,6 +76,12 @@ __global__ void sizes(long long* out) {
   out[0] = gridDim.x, out[1] = gridDim.y, out[2] = gridDim.z;
   out[3] = blockDim.x, out[4] = blockDim.y, out[5] = blockDim.z;
 }
+__global__ void reverse(long long* x) {
+  extern __shared__ long long copy[];
+  copy[threadIdx.x] = x[threadIdx.x];
+  __syncthreads();
+  x[threadIdx.x] = copy[blockDim.x - 1 - threadIdx.x];
+}
 """
 # A backend whose device pass can compile the stub has no host_condition to tell that pass by.
 _DEVICE_MACROS = ("__CUDA_ARCH__", "__HIP_DEVICE_COMPILE__", "__SYCL_DEVICE_ONLY__")
@@ -179,6 +185,12 @@ def kernel_text(backend: Backend, kernel_toolchain: Toolchain) -> str:
     return _GLOBAL_KERNELS
 
 
+@pytest.fixture
+def preprocessor(kernel_toolchain: Toolchain, kernel_text: str) -> None:
+    if kernel_toolchain.foreign_suffixes and not re.search(r"(?m)^#(if|include)", kernel_text):
+        pytest.skip("its conformance_launch source shows no sign of a C preprocessor")
+
+
 @pytest.fixture(scope="module")
 def load_kernels(
     jitcu_backend: BackendUnderTest, kernel_toolchain: Toolchain, kernel_text: str
@@ -275,7 +287,7 @@ class TestHost:
         (tmp_path / "inner.h").write_text("#error in the device pass\n")
         with contextlib.suppress(jitcu.CompilationError):
             load()
-            pytest.skip(f"the {toolchain.name} toolchain has no device pass")
+            pytest.skip("found no device pass; if there is one, set Backend.host_condition")
         _check_header_is_watched(load, tmp_path / "inner.h")
 
     def test_link_flags_reach_the_linker(self, load_value: Load) -> None:
@@ -329,7 +341,7 @@ class TestHostKernels:
         _check_probe(kernel_toolchain)
 
     def test_kernels_are_found_and_cached(self, kernels: Any, load_kernels: Load) -> None:
-        assert sorted(kernels) == ["add", "scalars", "sizes"]
+        assert set(kernels) - {"reverse"} == {"add", "scalars", "sizes"}
         assert jitcu.build_info(load_kernels()).cached
 
     def test_named_kernels_keep_their_types(self, kernels: Any, load_kernels: Load) -> None:
@@ -349,11 +361,29 @@ class TestHostKernels:
             "read_log must find the errors"
         )
 
-    def test_kernel_header_edit_rebuilds(
-        self, kernel_toolchain: Toolchain, kernel_text: str, load_kernels: Load, tmp_path: Path
+    def test_no_kernel_source_is_left_out(
+        self,
+        jitcu_backend: BackendUnderTest,
+        kernel_toolchain: Toolchain,
+        kernel_text: str,
+        tmp_path: Path,
     ) -> None:
-        if kernel_toolchain.foreign_suffixes and not re.search(r"(?m)^#(if|include)", kernel_text):
-            pytest.skip("its conformance_launch source shows no sign of a C preprocessor")
+        paths = [tmp_path / f"{name}{kernel_toolchain.suffixes[0]}" for name in ("good", "bad")]
+        for path, text in zip(paths, (kernel_text, "@ never_valid;\n"), strict=True):
+            path.write_text(text)
+        with pytest.raises((jitcu.JitcuError, ValueError)):  # it may also refuse a second source
+            jitcu_backend.load_kernels("conformance", paths, toolchain=kernel_toolchain.name)
+
+    @pytest.mark.usefixtures("preprocessor")
+    def test_kernel_assertions_follow_the_options(self, load_kernels: Load) -> None:
+        for enabled, if_wrong in ((True, "#ifdef"), (False, "#ifndef")):
+            head = f"{if_wrong} NDEBUG\n#error NDEBUG must follow enable_assertions\n#endif\n"
+            assert "add" in load_kernels(
+                head, options=jitcu.CompileOptions(enable_assertions=enabled)
+            )
+
+    @pytest.mark.usefixtures("preprocessor")
+    def test_kernel_header_edit_rebuilds(self, load_kernels: Load, tmp_path: Path) -> None:
         folder = tmp_path / "my héaders"
         folder.mkdir()
         (folder / "outer.h").write_text('#include "inner.h"\n')
@@ -421,6 +451,15 @@ class TestDeviceKernels:
         out = torch.zeros(6, dtype=torch.int64, device=jitcu_backend.device)
         kernels.scalars[1, 1](out[1:5], -3, (1 << 40) + 1, 2.5)
         assert out.tolist() == [0, -3, (1 << 40) + 1, 10, 42, 0]
+
+    def test_launch_gets_its_shared_memory(
+        self, jitcu_backend: BackendUnderTest, kernels: Any, torch: Any
+    ) -> None:
+        if "reverse" not in kernels:
+            pytest.skip("its conformance_launch source has no kernel with shared memory")
+        x = torch.arange(128, device=jitcu_backend.device)
+        kernels.reverse.configure(1, len(x), shared_bytes=x.nbytes)(x)
+        assert x.tolist() == list(reversed(range(128)))
 
     def test_impossible_launch_raises(
         self, jitcu_backend: BackendUnderTest, kernels: Any, torch: Any

@@ -12,6 +12,9 @@ CATCHES = {
     "unwatched_headers": "test_kernel_header_edit_rebuilds",
     "unread_log": "test_kernel_error_names_its_line",
     "lost_defines": "test_launch_gets_scalars_and_defines",
+    "lost_options": "test_kernel_assertions_follow_the_options",
+    "lost_source": "test_no_kernel_source_is_left_out",
+    "lost_shared_bytes": "test_launch_gets_its_shared_memory",
     "mixed_up_kernels": "test_named_kernels_keep_their_types",
     "swapped_sizes": "test_launch_gets_its_grid_and_block",
     "swallowed_errors": "test_impossible_launch_raises",
@@ -39,14 +42,20 @@ FAULTY = """
     def unwatched(self, job):
         return Plan([[dataclasses.replace(plan(job).stages[0][0], follows_includes=False)]])
 
+    def changed(members):
+        return {"plan_kernels": lambda self, job: plan(dataclasses.replace(job, **members(job)))}
+
     TOOLCHAINS = {
         "unwatched_headers": {"plan_kernels": unwatched},
         "unread_log": {"read_log": lambda self, text: Report(text)},
-        "lost_defines": {"plan_kernels": lambda self, job: plan(dataclasses.replace(job, defines={}))},
+        "lost_defines": changed(lambda job: {"defines": {}}),
+        "lost_options": changed(lambda job: {"options": type(job.options)()}),
+        "lost_source": changed(lambda job: {"sources": job.sources[:1]}),
     }
     LAUNCHERS = {
         "mixed_up_kernels": lambda kernel, path, kernels: kernels["add"],
         "swapped_sizes": around(swap),
+        "lost_shared_bytes": around(lambda launch, path, shape, *args: launch(shape._replace(shared_bytes=0), *args)),
         "swallowed_errors": around(swallow),
         "reopened_file": around(lambda launch, path, *args: os.stat(path) and launch(*args)),
     }
