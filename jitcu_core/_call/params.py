@@ -206,8 +206,8 @@ def make_param(cxx: CxxType, elements: Mapping[str, ElementType]) -> Param:
         kind = Kind.COMPLEX if {"complex64", "complex128"}.intersection(own) else Kind.STRUCT
         dtypes = dtype_mask(*(own or _wrapped_dtypes(cxx)))
         lanes = (*named.dtypes, f"float{4 * cxx.size}") if kind == Kind.COMPLEX else named.dtypes
-        item = Param(Kind.STRUCT, 0, 0, 1, 1, dtype_mask(*lanes), "") if lanes else None
-        return Param(kind, 0, 0, cxx.size, cxx.align, dtypes, str(cxx), item)
+        lane = Param(Kind.STRUCT, 0, 0, 1, 1, dtype_mask(*lanes), "") if lanes else None
+        return Param(kind, 0, 0, cxx.size, cxx.align, dtypes, str(cxx), lane)
     raise UnsupportedTypeError(
         f"{cxx}, which Python cannot pass; use an array, a TensorList, a number, a const char*, a "
         f"trivially copyable struct of up to {_STRUCT_LIMIT >> 10} KiB, or a const reference to a "

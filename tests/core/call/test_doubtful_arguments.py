@@ -143,9 +143,9 @@ def test_a_vector_by_value_warns_of_an_array_of_another_dtype():
     mod, x = jitcu.load_kernels("lanes", "\n".join(kernels), backend="cpu"), np.zeros(1, "f4")
     for n, (vector, dtype, count) in enumerate(wrong):
         right = np.arange(int(vector[-1]), dtype="u1" if vector == "uchar4" else "f4") + 2
-        for given in (right, right.view("u1"), right.tobytes()):
+        for value in (right, right.view("u1"), right.tobytes()):
             x[0] = 0
-            mod[f"k{n}"][1, 1](x, given)
+            mod[f"k{n}"][1, 1](x, value)
             assert x[0] == 3
         with pytest.warns(jitcu.UsageWarning, match=f"{vector} v.*astype"):
             mod[f"k{n}"][1, 1](x, np.ones(count, dtype))
