@@ -21,7 +21,7 @@ from jitcu._tuning.sizes import ALL_DIMS, Rule
 from jitcu._tuning.translated import Builder
 from jitcu_core import _native
 
-_NUMBER = re.compile(rb"(?<![\w.%])\d{1,19}(?![.\d])")
+_NUMBER = re.compile(rb"(?<![\w.%])\d{1,19}(?!\d|\.\d*[1-9])")  # a whole one, as also in 601.0f
 _MAX_DEPTH, _MAX_ITEMS = 7, 64
 
 
@@ -30,17 +30,39 @@ class BuiltIn(NamedTuple):
     has_fixed_grid: bool
 
 
+class _Read(NamedTuple):
+    """An array or an integer in the argument `name`, and its open sizes that may be read."""
+
+    name: str
+    value: Any
+    dims: list[int]
+
+
+def open_reads(call: Call, rules: Mapping[str, Rule]) -> list[_Read]:
+    """Finds the sizes that the rules mark as read, and that the key does not have exactly."""
+    found = []
+    for name, rule in rules.items():
+        argument = call.named[name]
+        if (parts := parts_of(argument)) is not None:
+            rule = rule.for_items_of(argument, parts)
+        for value in _sizes_in(argument):
+            ndim = len(value.shape) if is_array(value) else 1
+            if dims := [
+                d for d in range(ndim) if rule.is_read(d, ndim) and not rule.keeps(d, ndim)
+            ]:
+                found.append(_Read(name, value, dims))
+    return found
+
+
 def find_built_in(call: Call, config: Config, rules: Mapping[str, Rule]) -> BuiltIn:
     # A tile language's own builder assumes only alignments, and its host code is full of numbers.
-    if isinstance(call.function, Builder) or not any(
-        r.read or r.read_from_end for r in rules.values()
-    ):
+    if isinstance(call.function, Builder) or not (reads := open_reads(call, rules)):
         return BuiltIn({}, False)
     built = call.build(config)
     holdings = _Holdings(config)
     owner = getattr(built.candidate, "__self__", built.candidate)
     holdings.add((built.candidate, owner, _attributes_of(owner, config)), _MAX_DEPTH)
-    anywhere = holdings.numbers | holdings.launch_sizes
+    anywhere = {*holdings.numbers, *holdings.floats, *holdings.launch_sizes}
     for text in (*holdings.names, *_texts_of(built.requests, config)):
         anywhere.update(map(int, _NUMBER.findall(text)))
     tiles = {tile for tile in _sizes_in(dict(config.kwargs)) if is_size(tile) and tile > 1}
@@ -53,12 +75,8 @@ def find_built_in(call: Call, config: Config, rules: Mapping[str, Rule]) -> Buil
             or not blocks.isdisjoint(holdings.numbers)
         )
 
-    def mask_of(value: Any, rule: Rule) -> int:
+    def mask_of(value: Any, dims: list[int]) -> int:
         shape, strides = layout_of(value) if is_array(value) else ((int(value),), ())
-        ndim = len(shape)
-        dims = [dim for dim in range(ndim) if rule.is_read(dim, ndim) and not rule.keeps(dim, ndim)]
-        if not dims:
-            return 0
         itemsize = getattr(value, "itemsize", 1) if is_array(value) else 1
         products = {math.prod(shape), math.prod(shape[:-1]), *map(int, strides)} - {0, 1, *shape}
         if holdings.has_fixed_grid or any(is_built_in(size, itemsize) for size in products):
@@ -66,19 +84,19 @@ def find_built_in(call: Call, config: Config, rules: Mapping[str, Rule]) -> Buil
         return sum(1 << dim for dim in dims if is_built_in(shape[dim], itemsize))
 
     masks: dict[str, int] = {}
-    for name, argument in call.named.items():
-        for value in _sizes_in(argument):
-            if mask := mask_of(value, rules[name]):
-                masks[name] = masks.get(name, 0) | mask
+    for name, value, dims in reads:
+        if mask := mask_of(value, dims):
+            masks[name] = masks.get(name, 0) | mask
     return BuiltIn(masks, holdings.has_fixed_grid)
 
 
 class _Holdings:
-    """The integers that a candidate holds in closures, partials and launches."""
+    """The numbers that a candidate holds in closures, partials and launches."""
 
     def __init__(self, config: Config) -> None:
-        self._settings = config.kwargs
+        self._config = config
         self.numbers: set[int] = set()
+        self.floats: set[float] = set()
         self.launch_sizes: set[int] = set()
         self.names: list[bytes] = []  # of kernels, which may have template arguments
         self.has_fixed_grid = False
@@ -86,6 +104,8 @@ class _Holdings:
     def add(self, value: Any, depth: int) -> None:
         if is_size(value):
             self.numbers.add(abs(int(value)))
+        elif isinstance(value, float):
+            self.floats.add(value)
         elif is_array(value):
             self.numbers.update(size for size in value.shape if is_size(size))
         elif depth:
@@ -102,12 +122,12 @@ class _Holdings:
             self.names.append(value.__name__.encode())
         elif isinstance(value, functools.partial):
             yield from (value.func, *value.args)
-            yield from (v for name, v in value.keywords.items() if name not in self._settings)
+            yield from (v for n, v in value.keywords.items() if not _is_setting(n, v, self._config))
         elif hasattr(value, "__closure__") and hasattr(value, "__code__"):
             yield from value.__defaults__ or ()
             for name, cell in zip(value.__code__.co_freevars, value.__closure__ or (), strict=True):
                 with contextlib.suppress(ValueError):  # it is assigned later
-                    if name not in self._settings:
+                    if not _is_setting(name, cell.cell_contents, self._config):
                         yield cell.cell_contents
         elif isinstance(value, tuple | list | dict) and len(value) <= _MAX_ITEMS:
             yield from list(value.values() if isinstance(value, dict) else value)
@@ -115,7 +135,12 @@ class _Holdings:
 
 def _attributes_of(owner: Any, config: Config) -> list[Any]:
     attributes = {} if inspect.ismodule(owner) else getattr(owner, "__dict__", {})
-    return [value for name, value in attributes.items() if name not in config.kwargs]
+    return [value for name, value in attributes.items() if not _is_setting(name, value, config)]
+
+
+def _is_setting(name: str, value: object, config: Config) -> bool:
+    """The name alone is not enough, as after BLOCK = min(BLOCK, n)."""
+    return name in config.kwargs and (not is_size(value) or value == config.kwargs[name])
 
 
 def _texts_of(requests: list[Any], config: Config) -> Iterator[bytes]:
@@ -123,7 +148,8 @@ def _texts_of(requests: list[Any], config: Config) -> Iterator[bytes]:
         yield from (source.data for source in request.sources if not source.is_object)
         yield " ".join([*request.cflags, *(request.functions or ())]).encode(errors="replace")
         for define in request.defines.splitlines():
-            if config.kwargs.keys().isdisjoint(define.split()[1:2]):
+            name, _, text = define.removeprefix("#define ").partition(" ")
+            if not _is_setting(name, int(text) if text.isdecimal() else text, config):
                 yield define.encode(errors="replace")
 
 

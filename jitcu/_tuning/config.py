@@ -14,6 +14,7 @@ from jitcu_core import ToolchainNotFoundError
 TIMED, DROPPED, SKIPPED = "timed", "dropped", "skipped"
 FAILED, WRONG, OUT_OF_MEMORY, CRASHED = "failed", "wrong", "out of memory", "crashed"
 TIMED_OUT = "timed out"
+WAS_PRUNED = "It was pruned."  # the message of such a skipped trial
 CULPRITS = (CRASHED, TIMED_OUT)  # later searches skip these until their code changes
 _LISTED_SKIPS = 32
 

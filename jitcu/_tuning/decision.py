@@ -35,6 +35,13 @@ class Tuning:
     def prunes(self, call: Call, config: Config) -> bool:
         return bool(self.prune and call.applied(self.prune)(**config.kwargs))
 
+    def pruned_within_key(self, call: Call) -> frozenset[Config] | None:
+        """Where a key covers many sizes, each choice that `prune` makes among them has its own winner."""
+        has_bucket = isinstance(self.key, list) and any(isinstance(k, Bucket) for k in self.key)
+        if not self.prune or not (self.dynamic or has_bucket):
+            return None
+        return frozenset(config for config in self.configs if self.prunes(call, config))
+
 
 def decide(tuning: Tuning, call: Call, stored: StoredWinner) -> list[Trial]:
     """Returns the trials, the winner first. With a group, every rank must call it together."""
@@ -86,21 +93,6 @@ def decide(tuning: Tuning, call: Call, stored: StoredWinner) -> list[Trial]:
     return trials + [Trial(c, statuses.SKIPPED) for c in tuning.configs if c not in known]
 
 
-def without_pruned(tuning: Tuning, call: Call, trials: list[Trial]) -> list[Trial]:
-    """Puts first the best config that `prune` accepts, for a call whose key was tuned at other sizes."""
-    has_bucket = isinstance(tuning.key, list) and any(isinstance(k, Bucket) for k in tuning.key)
-    if not (tuning.dynamic or has_bucket) or not tuning.prunes(call, trials[0].config):
-        return trials
-    for status in (statuses.TIMED, statuses.DROPPED, statuses.SKIPPED):
-        for trial in trials[1:]:
-            if trial.status == status and not tuning.prunes(call, trial.config):
-                return [trial, *(other for other in trials if other is not trial)]
-    raise ValueError(
-        f"{call.name}(): prune leaves out every config that works for this call's key. Put the "
-        "sizes that it looks at in the key, or add a config that takes any size."
-    )
-
-
 def _unpruned(tuning: Tuning, call: Call, ranks: Ranks, configs: list[Config]) -> list[Config]:
     if not configs:
         return []
@@ -130,6 +122,8 @@ def _search(
         stored.write(call, [error.trial, *before], crashed)
         raise KernelError(str(error)) from error.__cause__
     if found[0].status != statuses.TIMED:
+        if culprits := [trial for trial in found if trial.status in statuses.CULPRITS]:
+            stored.write(call, culprits, crashed)
         found = [trial for trial in found if trial.status != statuses.SKIPPED]
         message = f"{call.name}(): no candidate works.\n{listing(found[:_SHOWN_FAILURES])}"
         if len(found) > _SHOWN_FAILURES:
@@ -139,7 +133,7 @@ def _search(
     ranks.gather(lambda: call.build(found[0].config).loads)
     if starved := [trial for trial in found if trial.status == statuses.OUT_OF_MEMORY]:
         log.warning("%s: the next process tries these again.\n%s", call.name, listing(starved))
-    pruned = [Trial(c, statuses.SKIPPED, message="It was pruned.") for c in tuning.configs]
+    pruned = [Trial(c, statuses.SKIPPED, message=statuses.WAS_PRUNED) for c in tuning.configs]
     # What was not tried again keeps its earlier result, and cannot win.
     old = [replace(t, status=statuses.DROPPED) if t.status == statuses.TIMED else t for t in past]
     return ranked({trial.config: trial for trial in (*pruned, *old, *found)}.values())

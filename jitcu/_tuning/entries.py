@@ -12,7 +12,7 @@ FileEntry = dict[str, Any]
 
 SUBJECT = ("function", "device", "key")
 IDENTITY = (*SUBJECT, "version", "configs")
-_MAX_FOR_A_SUBJECT = 8  # versions, lists of configs, and functions that one factory made
+_MAX_FOR_A_SUBJECT = 32  # versions, lists of configs, choices of prune, and one factory's functions
 _HEAD = {
     "function": str,
     "device": str,

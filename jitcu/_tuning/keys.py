@@ -161,6 +161,7 @@ def describe(value: Any, rule: Rule = EXACT) -> Any:
     if is_array(value):
         return _array_text(value, rule), device_of(value)
     if (parts := parts_of(value)) is not None:
+        rule = rule if rule is EXACT else rule.for_items_of(value, parts)
         return type(value), *((key, describe(item, rule)) for key, item in parts.items())
     if rule is not EXACT and is_size(value):
         counts = rule.is_read(0, 1) and not rule.is_coarse

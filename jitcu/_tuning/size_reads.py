@@ -11,9 +11,8 @@ from types import CodeType
 from typing import Any, NamedTuple
 
 from jitcu._tuning import methods
-from jitcu._tuning.sizes import ALL_DIMS
+from jitcu._tuning.sizes import ALL_DIMS, SIZELESS
 
-_SIZELESS = {"device", "dim", "dtype", "element_size", "is_cuda", "itemsize", "ndim"}
 _REACH_ALL_LOCALS = {"eval", "exec", "f_locals", "locals", "vars"}
 _IGNORED = {"EXTENDED_ARG", "PRECALL"}
 
@@ -73,7 +72,7 @@ def _read_by(following: Sequence[dis.Instruction]) -> Reads:
     """Knows `x.dtype` and the like, and `x.shape[1]` and `x.size(1)` with a constant."""
     if following[0].opname not in ("LOAD_ATTR", "LOAD_METHOD"):
         return ANY_SIZE
-    if following[0].argval in _SIZELESS:
+    if following[0].argval in SIZELESS:
         return NO_SIZE
     if len(following) < 3 or following[1].opname not in ("LOAD_CONST", "LOAD_SMALL_INT"):
         return ANY_SIZE

@@ -2,10 +2,12 @@
 
 import math
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import NamedTuple
 
 ALL_DIMS = (1 << 64) - 1
+# The attributes of an array whose use reads none of its sizes.
+SIZELESS = ("device", "dim", "dtype", "element_size", "is_cuda", "itemsize", "ndim")
 
 
 class Rule(NamedTuple):
@@ -29,6 +31,13 @@ class Rule(NamedTuple):
 
     def is_read(self, dim: int, ndim: int) -> bool:
         return bool((self.read >> dim | self.read_from_end >> (ndim - 1 - dim)) & 1)
+
+    def for_items_of(self, container: object, fields: Container[object]) -> "Rule":
+        """A container's own `dim` or `shape` may be any size, unlike an array's."""
+        names = (*SIZELESS, "shape", "size")
+        if any(name in fields or hasattr(type(container), name) for name in names):
+            return self._replace(read=ALL_DIMS)
+        return self
 
     def alignment_of(self, size: int, stride: int) -> tuple[int, ...]:
         """Returns what a candidate may assume of a dimension that its builder reads."""

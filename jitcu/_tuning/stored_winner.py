@@ -3,13 +3,13 @@
 import contextlib
 import json
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
 from jitcu._system_files import SYSTEM_FILES
 from jitcu._tuning import sharing
 from jitcu._tuning.calls import Call
-from jitcu._tuning.config import CRASHED, CULPRITS, TIMED, Config, Culprit, Trial
+from jitcu._tuning.config import CULPRITS, TIMED, WAS_PRUNED, Config, Culprit, Trial
 from jitcu._tuning.entries import (
     IDENTITY,
     DamagedError,
@@ -36,7 +36,13 @@ class Space:
 
     def __init__(self, configs: Sequence[Config], settings: Sequence[object]) -> None:
         self._configs, self._settings = {config._text: config for config in configs}, settings
-        self.digest = self._digest_with(self._configs)
+        self._digest = self._digest_with(self._configs)
+
+    def digest_without(self, pruned: Set[Config] | None) -> str:
+        """Returns the `configs` member of an entry whose search left these out."""
+        return (
+            f"{self._digest}-{digest(sorted(c._text for c in pruned))}" if pruned else self._digest
+        )
 
     def find(self, data: Any) -> Config | None:
         return self._configs.get(text_of(data))
@@ -49,10 +55,10 @@ class Space:
 
     def count_added_since(self, entry: FileEntry) -> int | None:
         """Returns how many configs the entry's search lacked, or None if it had other settings."""
-        if entry["configs"] == self.digest:
+        if (whole := entry["configs"].partition("-")[0]) == self._digest:
             return 0
         then = {text_of(result["config"]) for result in entry["results"]}
-        if entry["configs"] != self._digest_with(then):
+        if whole != self._digest_with(then):
             return None
         return len(self._configs.keys() - then)
 
@@ -66,13 +72,22 @@ class _Found(NamedTuple):
 
 
 class StoredWinner:
-    """One key's entry. `identity` has the members that tell it from all other entries."""
+    """One key's entry. `identity` has the members that tell it from all other entries.
+
+    With `pruned`, only an entry whose search left out the same configs is used.
+    """
 
     def __init__(
-        self, file: TuningFile, identity: FileEntry, space: Space, may_write: bool
+        self,
+        file: TuningFile,
+        identity: FileEntry,
+        space: Space,
+        may_write: bool,
+        pruned: Set[Config] | None = None,
     ) -> None:
         self.may_write, self.stands_in = may_write, False
         self._file, self._identity, self._space = file, identity, space
+        self._pruned = pruned
         self._known_loads: list[list[str]] = []
         self._line, self._is_in_file = b"", False  # of the entry in use
 
@@ -103,8 +118,8 @@ class StoredWinner:
         return [], crashed
 
     def write(self, call: Call, trials: Sequence[Trial], crashed: Mapping[Config, Culprit]) -> None:
-        """Stores the trials. The first is the winner, unless it crashed."""
-        winner = None if trials[0].status == CRASHED else trials[0].config
+        """Stores the trials. The first is the winner, unless it crashed or hung."""
+        winner = None if trials[0].status in CULPRITS else trials[0].config
         base = parse_line(self._line) if self._line else {}
         loads = self.loads_by_config()
         loads |= {config: culprit.loads for config, culprit in crashed.items()}
@@ -188,13 +203,20 @@ class StoredWinner:
         """Yields the entries with these configs, and then those that lack the fewest of them."""
         others = []
         for each in found:
-            if each.entry["configs"] == self._space.digest:
+            if each.entry["configs"] == self._identity["configs"]:
                 yield each
-            else:
+            elif self._was_pruned_alike(each.entry):
                 others.append(each)
         counts = [self._space.count_added_since(each.entry) for each in others]
         for _, index in sorted((n, index) for index, n in enumerate(counts) if n is not None):
             yield others[index]
+
+    def _was_pruned_alike(self, entry: FileEntry) -> bool:
+        return self._pruned is None or all(
+            (config in self._pruned) == (result["message"] == WAS_PRUNED)
+            for result in entry["results"]
+            if (config := self._space.find(result["config"]))
+        )
 
     def _validated(self, found: _Found, call: Call, winner: Config) -> FileEntry | None:
         """Returns the entry, with today's digests, if its winner's code is unchanged."""

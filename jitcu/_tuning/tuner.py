@@ -4,6 +4,7 @@ import contextlib
 import contextvars
 import functools
 import inspect
+import operator
 import os
 import pathlib
 import sys
@@ -16,10 +17,11 @@ import torch
 from jitcu._measuring.arguments import arrays_in
 from jitcu._measuring.checks import check_amount, check_callable, check_tolerances
 from jitcu._tuning import keys, methods, sharing
+from jitcu._tuning.built_in_sizes import open_reads
 from jitcu._tuning.calls import Call, Parameters
 from jitcu._tuning.candidates import Candidate, Candidates, Decided
 from jitcu._tuning.config import Config, Trial
-from jitcu._tuning.decision import Tuning, decide, without_pruned
+from jitcu._tuning.decision import Tuning, decide
 from jitcu._tuning.isolation.fork_server import start_server_early
 from jitcu._tuning.search import Settings
 from jitcu._tuning.selectors import BySizes, Table, TableSelector, by_place
@@ -154,8 +156,12 @@ class Tuned(TableSelector):
         self._attribute = self._parameters.name
         self._lock = ForkSafeLock()
         rules = _rules_of(tuning, self._parameters)
+        self._read_by_prune: dict[str, Rule] = {}
         if tuning.dynamic:
-            rules = _with_reads(rules, self._parameters, tuning.prune)
+            if tuning.prune:
+                self._read_by_prune = _with_reads(rules, self._parameters, [tuning.prune])
+            readers = [function, tuning.prune] if tuning.prune else [function]
+            rules = _with_reads(rules, self._parameters, readers)
             self._native_rules |= by_place(rules, self.__signature__)
         self._candidates = Candidates(
             self._parameters, rules if tuning.dynamic else None, self._table, self._decided
@@ -210,10 +216,10 @@ class Tuned(TableSelector):
         with self._locked():
             call, key = self._call(args, kwargs), self._tuning.key
             if callable(key):
-                chosen = self._by_key(key)
+                chosen = self._by_key(key, {})
             elif lacking := self._beyond_fingerprint(call):
                 self._named_key(call.named)  # whose errors name the argument
-                chosen = self._by_key(self._parameters.getter(lacking))
+                chosen = self._by_key(self._parameters.getter(lacking), {})
             else:
                 chosen = self._serving(call, self._table, fingerprint)
             chosen = self._parameters.adapt(chosen, len(args), list(kwargs))
@@ -227,9 +233,8 @@ class Tuned(TableSelector):
         exact = [name for name in names if isinstance(name, str)]
         return [name for name in exact if not keys.is_fully_specialized(call.named[name])]
 
-    def _by_key(self, compute: Callable[..., object]) -> Callable[..., Any]:
+    def _by_key(self, compute: Callable[..., object], known: Table) -> Callable[..., Any]:
         """Returns a dispatcher that computes at each call what the fingerprint lacks of the key."""
-        known: Table = {}
 
         def choose(value: object, /, *args: Any, **kwargs: Any) -> Callable[..., Any]:
             with self._locked():
@@ -244,17 +249,26 @@ class Tuned(TableSelector):
         candidate = self._current(call)
         sizes = candidate.sizes
         if not sizes:
-            return candidate.function
+            return self._unless_pruned(call, candidate)
 
         def choose(known: Table, fingerprint: object, args: Any, kwargs: Any) -> Callable[..., Any]:
             with self._locked():
-                other = self._current(self._call(args, kwargs))
+                call = self._call(args, kwargs)
+                other = self._current(call)
                 if other.sizes == sizes:
-                    return self._candidates.remember(known, fingerprint, other.function)
+                    chosen = self._unless_pruned(call, other)
+                    return self._candidates.remember(known, fingerprint, chosen)
                 table.pop(place, None)
                 return other.function
 
         return BySizes(sizes, self.__signature__, choose)
+
+    def _unless_pruned(self, call: Call, candidate: Candidate) -> Callable[..., Any]:
+        """Asks `prune` about a dynamic candidate at each call, if the answer may follow an open size."""
+        if not self._tuning.prune or not open_reads(call, self._read_by_prune):
+            return candidate.function
+        prune = functools.partial(self._tuning.prune, **candidate.config.kwargs)
+        return self._by_key(lambda *a, **k: bool(prune(*a, **k)), {False: candidate.function})
 
     @contextlib.contextmanager
     def _locked(self) -> Iterator[None]:
@@ -308,18 +322,19 @@ class Tuned(TableSelector):
                 key = keys.as_json(call.applied(self._tuning.key)(), "The key")
             else:
                 key = self._named_key(call.named)
+            pruned = self._tuning.pruned_within_key(call)
             identity = {
                 "function": self._label,
                 "device": call.place.backend.describe_device().model,
                 "key": key,
                 "version": self._tuning.version,
-                "configs": self._space.digest,
+                "configs": self._space.digest_without(pruned),
             }
             text = keys.text_of(identity)
             if decided := self._decided.get(text) or self._stand_ins.get(text):
                 decided.stored.note_use()
-                return decided._replace(trials=without_pruned(self._tuning, call, decided.trials))
-            stored = StoredWinner(self._file(), identity, self._space, may_write=may_tune())
+                return decided
+            stored = StoredWinner(self._file(), identity, self._space, may_tune(), pruned)
             if stored.may_write:
                 decided = Decided(text, decide(self._tuning, call, stored), stored)
             else:
@@ -371,15 +386,16 @@ def _rules_of(tuning: Tuning, parameters: Parameters) -> dict[str, Rule]:
     return dict.fromkeys(names, ROUNDED if tuning.key is None else FREE) | rules
 
 
-def _with_reads(rules: dict[str, Rule], parameters: Parameters, prune: Any) -> dict[str, Rule]:
-    """Adds the sizes that the function or `prune` may read, and so may have tested for divisibility."""
-    by_function = find_reads(parameters.function, parameters.signature)
-    by_prune = find_reads(prune, parameters.signature) if prune else dict.fromkeys(rules, NO_SIZE)
-    is_translated = isinstance(parameters.function, Builder)
+def _with_reads(
+    rules: dict[str, Rule], parameters: Parameters, readers: list[Any]
+) -> dict[str, Rule]:
+    """Adds the sizes that these functions may read, and so may have tested for divisibility."""
+    found = [(reader, find_reads(reader, parameters.signature)) for reader in readers]
 
     def extended(name: str, rule: Rule) -> Rule:
-        read, read_from_end = by_function[name] | by_prune[name]
-        is_coarse = is_translated and by_prune[name] == NO_SIZE
+        used = [(reader, reads[name]) for reader, reads in found if reads[name] != NO_SIZE]
+        read, read_from_end = functools.reduce(operator.or_, (reads for _, reads in used), NO_SIZE)
+        is_coarse = bool(used) and all(isinstance(reader, Builder) for reader, _ in used)
         return rule._replace(read=read, read_from_end=read_from_end, is_coarse=is_coarse)
 
     return {name: rule if rule == EXACT else extended(name, rule) for name, rule in rules.items()}

@@ -105,6 +105,16 @@ def test_the_search_survives_each_way_to_end_a_process(isolated, capsys):
     assert all(later[kind] == t for kind, t in trials.items() if t.ms is None and kind != WRONG)
 
 
+def test_culprits_are_stored_even_if_no_candidate_works(isolated, monkeypatch):
+    configs, x = Config.grid(KIND=[LOOP, FAULT]), torch.ones(4)
+    for options in ({"timeout_s": 0.3}, {"isolate": False}):
+        with pytest.raises(jitcu.JitcuError, match=r"(?s)no candidate works.*timed out.*crashed"):
+            isolated(configs, **options)(twice)(x)
+    monkeypatch.setenv("JITCU_TUNE", "0")
+    with pytest.raises(ValueError, match="has crashed with this key"):
+        isolated(configs)(twice)(x)
+
+
 def test_a_culprit_is_tried_again_with_other_code_or_another_timeout(isolated, tmp_path):
     def search(timeout_s, edit, budget_s):
         calls = tmp_path / "calls"

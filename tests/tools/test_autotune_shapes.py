@@ -1,5 +1,7 @@
 """Tuned functions whose shapes change: buckets, dynamic=True, and JITCU_TUNE=0."""
 
+import dataclasses
+import functools
 import inspect
 import json
 import pickle
@@ -301,8 +303,97 @@ def test_a_winner_does_not_serve_the_sizes_that_prune_refuses(sim, forbid, dynam
     work = by_length(sim, [64, 8, 2], key=key, prune=prune, dynamic=dynamic)
     assert [work(np.ones(n)) for n in (64, 40, 34, 48, 64)] == [64, 8, 2, 8, 64]
     assert work.best_config(np.ones(34)).kwargs == {"SIZE": 2}
-    with pytest.raises(ValueError, match="prune leaves out every config"):
+    with pytest.raises(ValueError, match=r"for every config|every config is pruned"):
         work(np.ones(33))
+
+
+@pytest.mark.parametrize("builds_it_in", [False, True])
+def test_prune_is_asked_at_every_length(sim, builds_it_in):
+    @autotune(
+        Config.grid(STEP=[1, 3, 5]),
+        [],
+        dynamic=True,
+        backend="sim",
+        prune=lambda x, STEP: len(x) % STEP,
+    )
+    def work(x, *, STEP):
+        width = x.shape[1] if builds_it_in else 7
+        return lambda x: sim.launch(1e3 / STEP) or (STEP, width)
+
+    steps = [work(np.ones((n, 7)))[0] for n in (15, 15, 9, 7, 45, 21, 11)]
+    assert steps == [5, 5, 3, 1, 5, 3, 1]
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_configs_that_prune_frees_at_another_size_are_checked_and_stored(sim, forbid, dynamic):
+    def define():
+        options = {"reference": lambda x: x.add_(1), "dynamic": dynamic, "backend": "sim"}
+
+        @autotune(
+            Config.grid(V=[0, 1, 2]),
+            bucket("x"),
+            prune=lambda x, V: (V == 0) != (len(x) % 4 == 0),
+            **options,
+        )
+        def work(x, *, V):  # 0 is for aligned lengths, and 1 is wrong
+            return lambda x: sim.launch(500) or x.add_(1 + (V == 1))
+
+        return work
+
+    def check(work, lengths):
+        for n in lengths:
+            assert work(torch.zeros(n)).eq(1).all()
+            assert work.results(torch.zeros(n))[0].status == "timed"
+            assert work.best_config(torch.zeros(n)).kwargs == {"V": 2 if n % 4 else 0}
+
+    check(define(), (1000, 1001))
+    forbid()
+    check(define(), (1003, 1004))
+
+
+def test_an_added_config_that_a_bucket_prunes_starts_no_search(sim):
+    options = {"key": bucket("x"), "prune": lambda x, SIZE: len(x) < SIZE}
+    assert by_length(sim, [8, 64, 512], **options)(np.ones(100)) == 64
+    for sizes, built in (([8, 64, 512, 1024], [64]), ([8, 64, 96, 512, 1024], [64, 96])):
+        work = by_length(sim, sizes, **options)
+        assert work(np.ones(100)) == built[-1] and work.built == built
+
+
+def test_the_nearest_key_does_not_depend_on_what_is_pruned(sim, forbid):
+    options = {"key": bucket("x"), "prune": lambda x, SIZE: 2 * len(x) < SIZE}
+    assert [by_length(sim, **options)(np.ones(n)) for n in (8, 64)] == [8, 64]
+    forbid()
+    assert by_length(sim, **options)(np.ones(300)) == 64
+
+
+@dataclasses.dataclass
+class Model:
+    dim: int
+    shape: tuple
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda model, BLOCK: functools.partial(lambda size, model: size, model.dim),
+        lambda model, BLOCK: functools.partial(lambda size, model: size, model.shape[1]),
+        lambda model, BLOCK: functools.partial(lambda size, model: size, float(vars(model)["dim"])),
+        lambda model, BLOCK: functools.partial(
+            lambda model, BLOCK: BLOCK, BLOCK=min(BLOCK, model.dim)
+        ),
+        lambda model, BLOCK: ignoring(cpu(returning(f"{model.dim}.0f")).value),
+        lambda model, BLOCK: ignoring(
+            cpu(returning("BLOCK"), defines={"BLOCK": min(BLOCK, model.dim)}).value
+        ),
+    ],
+)
+def test_a_size_is_found_in_a_field_in_a_float_and_under_a_settings_name(build):
+    work = autotune([Config({"BLOCK": 1024})], dynamic=True, backend="cpu")(build)
+    assert [work(Model(n, (1, n))) for n in (601, 777)] == [601, 777]
+
+
+def ignoring(function):
+    return lambda model: function()
 
 
 @pytest.mark.parametrize("key", [["p"], ["p", "q"], ["rest"]])
