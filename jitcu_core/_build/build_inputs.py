@@ -25,6 +25,7 @@ from jitcu_core._codegen.scan import line_file_names
 from jitcu_core._interface.compiler_log import read_depfile, read_link_trace
 from jitcu_core._interface.toolchain import Job
 from jitcu_core._process.schedule import Outcome
+from jitcu_core._request.linker_inputs import thin_members
 from jitcu_core._request.request import Request
 from jitcu_core._system.files import INCLUDE_DIR, real_path
 
@@ -131,6 +132,10 @@ def _linked_files(outcome: Outcome, folders: Sequence[str]) -> list[str]:
                     spellings = [line[:-1], *read_depfile(f"library: {line[:-1]}")]
                     spellings += _places(line[:-1], folders)
                     files += [path for path in spellings if os.path.isfile(path)][:1]
+    # Neither names an ordinary archive that a thin one holds.
+    for archive in [path for path in dict.fromkeys(files) if os.path.isfile(path)]:
+        held = (os.path.join(os.path.dirname(archive), name) for name in thin_members(archive))
+        files += filter(os.path.isfile, held)
     return files
 
 

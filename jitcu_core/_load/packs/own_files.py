@@ -15,8 +15,8 @@ from pathlib import Path
 from jitcu_core._cache.entry import Entry
 from jitcu_core._cache.manifest import DATED, FILE, settled_stamp
 from jitcu_core._load.load_observer import own_packages
-from jitcu_core._load.packs.linker_inputs import referenced_names
 from jitcu_core._load.packs.pack_file import Build
+from jitcu_core._request.linker_inputs import referenced_names
 from jitcu_core._request.request import Request
 from jitcu_core._request.sources import OBJECT_SUFFIXES
 from jitcu_core._system.files import INCLUDE_DIR, digest_of, list_folder, real_path

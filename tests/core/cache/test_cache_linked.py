@@ -41,6 +41,12 @@ def test_edited_member_of_a_thin_archive(tmp_path):
     assert_noticed(lambda: make(path.with_suffix(".o"), 2), CALLER, extra_ldflags=[str(path)])
 
 
+def test_edited_archive_inside_a_thin_one(tmp_path):
+    inner, outer = make(tmp_path / "inner.a", 1), tmp_path / "outer.a"
+    subprocess.run(["ar", "rcsT", outer, inner], check=True)
+    assert_noticed(lambda: make(inner, 2), [CALLER, outer])
+
+
 @pytest.mark.parametrize("spelling", ["-L{}", "-L {}", "-Wl,-L,{}", "@{}.flags"])
 def test_new_library_earlier_on_the_path(tmp_path, spelling):
     make(tmp_path / "second" / "libanswer.a", 1)
