@@ -19,9 +19,9 @@ ANY_DTYPE = (1 << len(DTYPES)) - 1
 
 def dtype_name(dtype: object) -> str:
     """The name of a torch dtype, a NumPy dtype or a NumPy scalar type."""
-    return (
-        dtype.__name__.rstrip("_") if isinstance(dtype, type) else str(dtype).removeprefix("torch.")
-    )
+    if isinstance(dtype, type):
+        return dtype.__name__.rstrip("_").replace("longlong", "int64")
+    return str(dtype).removeprefix("torch.")
 
 
 @functools.lru_cache(maxsize=256)

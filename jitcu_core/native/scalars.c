@@ -207,9 +207,9 @@ static int numpy_dtype_of(Frame* frame, PyObject* object, long* dtype) {
 // A NumPy array of numbers is right for a vector type such as float4 if it has the lanes' dtype, or plain bytes.
 static int check_lanes(Frame* frame, const Param* lanes, PyObject* object) {
   const NumpyArray* array = (NumpyArray*)object;
-  if (!memchr("biufc", array->dtype->kind, 5)) return 0;
   long dtype;
   if (numpy_dtype_of(frame, object, &dtype) < 0) return -1;
+  if (dtype < 0 && !memchr("biufc", array->dtype->kind, 5)) return 0;  // records or text
   const bool fits = dtype == DTYPE_uint8 || (dtype >= 0 && lanes->dtypes >> dtype & 1);
   return fits && array->dtype->byteorder != '>' ? 0 : warn_once(frame, frame->index, "lanes");
 }

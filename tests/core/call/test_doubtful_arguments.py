@@ -135,14 +135,17 @@ def test_a_number_that_may_be_a_structs_bits_gives_one_warning(lib, name, number
 
 def test_a_vector_by_value_warns_of_an_array_of_another_dtype():
     wrong = [("float4", "i4", 4), ("float4", "f8", 2), ("float4", ">f4", 4), ("float2", "i4", 2)]
-    wrong.append(("uchar4", "f4", 1))
+    wrong += [("uchar4", "f4", 1), ("float2", ml_dtypes.bfloat16, 4), ("longlong2", "f8", 2)]
     kernels = (
         f"__global__ void k{n}(float* x, {each[0]} v) {{ *x = v.y; }}"
         for n, each in enumerate(wrong)
     )
     mod, x = jitcu.load_kernels("lanes", "\n".join(kernels), backend="cpu"), np.zeros(1, "f4")
     for n, (vector, dtype, count) in enumerate(wrong):
-        right = np.arange(int(vector[-1]), dtype="u1" if vector == "uchar4" else "f4") + 2
+        right = (
+            np.arange(int(vector[-1]), dtype={"u": "u1", "l": np.longlong, "f": "f4"}[vector[0]])
+            + 2
+        )
         for value in (right, right.view("u1"), right.tobytes()):
             x[0] = 0
             mod[f"k{n}"][1, 1](x, value)
