@@ -88,6 +88,7 @@ class Culprit(NamedTuple):
     status: str
     message: str
     loads: list[str]
+    others_worked: bool  # if none did, the arguments may have been at fault
 
 
 def lacks_its_build(trial: Trial) -> bool:

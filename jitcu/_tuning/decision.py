@@ -35,12 +35,9 @@ class Tuning:
     def prunes(self, call: Call, config: Config) -> bool:
         return bool(self.prune and call.applied(self.prune)(**config.kwargs))
 
-    def pruned_within_key(self, call: Call) -> frozenset[Config] | None:
-        """Where a key covers many sizes, each choice that `prune` makes among them has its own winner."""
+    def leaves_sizes_open(self) -> bool:
         has_bucket = isinstance(self.key, list) and any(isinstance(k, Bucket) for k in self.key)
-        if not self.prune or not (self.dynamic or has_bucket):
-            return None
-        return frozenset(config for config in self.configs if self.prunes(call, config))
+        return self.dynamic or has_bucket
 
 
 def decide(tuning: Tuning, call: Call, stored: StoredWinner) -> list[Trial]:
@@ -66,6 +63,8 @@ def decide(tuning: Tuning, call: Call, stored: StoredWinner) -> list[Trial]:
         raise JitcuError(f"{call.name}(): the ranks' configs differ. Give all the same list.")
     packed = next((packed for _, packed in offers if packed), [])
     trials = [Trial(tuning.configs[number], *rest) for number, *rest in packed]
+    if trials and ranks.size > 1 and not _unpruned(tuning, call, ranks, [trials[0].config]):
+        trials = []  # another rank's sizes rule it out
     again = [trial.config for trial in trials if trial.status == statuses.OUT_OF_MEMORY]
     if trials and not capturing:
         known = {trial.config for trial in trials}
@@ -128,6 +127,8 @@ def _search(
         message = f"{call.name}(): no candidate works.\n{listing(found[:_SHOWN_FAILURES])}"
         if len(found) > _SHOWN_FAILURES:
             message += f"\n  and {len(found) - _SHOWN_FAILURES} more"
+        if culprits and not tuning.settings.isolate:
+            message += "\nTo try those that crashed or hung again, pass isolate=True or call clear_cache()."
         raise JitcuError(message) from (search.errors[0] if search.errors else None)
     search.forget_errors()
     ranks.gather(lambda: call.build(found[0].config).loads)

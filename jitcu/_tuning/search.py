@@ -194,17 +194,20 @@ class Search:
         identity = identity_of(built.candidate)
         twin = config if identity is None else self._by_code.setdefault(identity, config)
         culprit = self._crashed.get(config)
-        if culprit and culprit.loads == built.loads and not self._has_another_limit(culprit):
+        if culprit and culprit.loads == built.loads and not self._deserves_a_retry(culprit):
             self._trials[config] = Trial(config, culprit.status, None, culprit.message)
         elif twin != config:
             self._twins[config] = twin
         else:
             self._direct_s[config] = runner.check(config)
 
-    def _has_another_limit(self, culprit: Culprit) -> bool:
-        """Whether it timed out, and `timeout_s` has changed since."""
-        is_slow = self.settings.isolate and culprit.status == statuses.TIMED_OUT
-        return is_slow and statuses.timeout_message(self._timeout_s) not in culprit.message
+    def _deserves_a_retry(self, culprit: Culprit) -> bool:
+        """Only a worker can risk one: if no config worked then, or `timeout_s` has changed since."""
+        has_another_limit = (
+            culprit.status == statuses.TIMED_OUT
+            and statuses.timeout_message(self._timeout_s) not in culprit.message
+        )
+        return self.settings.isolate and (has_another_limit or not culprit.others_worked)
 
     def _trial_of(self, config: Config) -> Trial:
         if (twin := self._twins.get(config)) is None:

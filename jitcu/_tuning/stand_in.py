@@ -72,7 +72,9 @@ def _first_that_works(
         origin = "the nearest key's winner" if line else "the first config that can serve"
         return [Trial(config, SKIPPED, message=f"With JITCU_TUNE=0, {origin} stands in."), *refused]
     if not refused:
-        raise ValueError(f"{call.name}(): every config is pruned, or has crashed with this key.")
+        raise ValueError(
+            f"{call.name}(): every config is pruned, or has crashed with this key. Tune such a call first."
+        )
     raise JitcuError(
         f"{call.name}() has no winner for these arguments, JITCU_TUNE=0 forbids tuning, and the "
         f"configs that could stand in do not work. Tune such a call first.\n{listing(refused)}"

@@ -1,9 +1,10 @@
 """Reads and writes one key's winner in a tuning file, and tells whether it is still valid."""
 
 import contextlib
+import functools
 import json
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from jitcu._system_files import SYSTEM_FILES
@@ -31,6 +32,11 @@ def digest(data: Any) -> str:
     return digest_of(text_of(data).encode())[:16]
 
 
+@functools.lru_cache(maxsize=16)
+def _digest_of_set(configs: frozenset[Config]) -> str:
+    return digest(sorted(config._text for config in configs))
+
+
 class Space:
     """The configs that a function chooses from, and the settings that affect the choice."""
 
@@ -38,11 +44,9 @@ class Space:
         self._configs, self._settings = {config._text: config for config in configs}, settings
         self._digest = self._digest_with(self._configs)
 
-    def digest_without(self, pruned: Set[Config] | None) -> str:
+    def digest_without(self, pruned: frozenset[Config] | None) -> str:
         """Returns the `configs` member of an entry whose search left these out."""
-        return (
-            f"{self._digest}-{digest(sorted(c._text for c in pruned))}" if pruned else self._digest
-        )
+        return f"{self._digest}-{_digest_of_set(pruned)}" if pruned else self._digest
 
     def find(self, data: Any) -> Config | None:
         return self._configs.get(text_of(data))
@@ -83,7 +87,7 @@ class StoredWinner:
         identity: FileEntry,
         space: Space,
         may_write: bool,
-        pruned: Set[Config] | None = None,
+        pruned: frozenset[Config] | None = None,
     ) -> None:
         self.may_write, self.stands_in = may_write, False
         self._file, self._identity, self._space = file, identity, space
@@ -100,7 +104,9 @@ class StoredWinner:
         """
         found = self._found()
         crashed = {
-            config: Culprit(result["status"], result["message"], result["loads"])
+            config: Culprit(
+                result["status"], result["message"], result["loads"], entry["winner"] is not None
+            )
             for entry, _ in reversed(found)
             for result in entry["results"]
             if result["status"] in CULPRITS and (config := self._space.find(result["config"]))

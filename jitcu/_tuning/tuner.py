@@ -10,6 +10,7 @@ import pathlib
 import sys
 import types
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -17,12 +18,12 @@ import torch
 from jitcu._measuring.arguments import arrays_in
 from jitcu._measuring.checks import check_amount, check_callable, check_tolerances
 from jitcu._tuning import keys, methods, sharing
-from jitcu._tuning.built_in_sizes import open_reads
 from jitcu._tuning.calls import Call, Parameters
 from jitcu._tuning.candidates import Candidate, Candidates, Decided
 from jitcu._tuning.config import Config, Trial
 from jitcu._tuning.decision import Tuning, decide
 from jitcu._tuning.isolation.fork_server import start_server_early
+from jitcu._tuning.pruning import Pruning
 from jitcu._tuning.search import Settings
 from jitcu._tuning.selectors import BySizes, Table, TableSelector, by_place
 from jitcu._tuning.size_reads import NO_SIZE, find_reads
@@ -152,14 +153,16 @@ class Tuned(TableSelector):
         self._space = Space(tuning.configs, tuning.settings.affecting_the_winner())
         self._decided: dict[str, Decided] = {}
         self._stand_ins: dict[str, Decided] = {}
+        self._met_by_the_group: set[str] = set()  # each is a device and a key
         self._is_method = methods.takes_self(function)
         self._attribute = self._parameters.name
         self._lock = ForkSafeLock()
         rules = _rules_of(tuning, self._parameters)
-        self._read_by_prune: dict[str, Rule] = {}
+        self._pruning: Pruning | None = None
+        if tuning.prune and tuning.leaves_sizes_open():
+            read = _with_reads(rules, self._parameters, [tuning.prune])
+            self._pruning = Pruning(tuning.prune, tuning.configs, read)
         if tuning.dynamic:
-            if tuning.prune:
-                self._read_by_prune = _with_reads(rules, self._parameters, [tuning.prune])
             readers = [function, tuning.prune] if tuning.prune else [function]
             rules = _with_reads(rules, self._parameters, readers)
             self._native_rules |= by_place(rules, self.__signature__)
@@ -181,7 +184,7 @@ class Tuned(TableSelector):
     def clear_cache(self) -> None:
         """Forgets this function's winners, here and in its tuning file. Built code stays cached."""
         with self._locked():
-            for table in (self._candidates, self._decided, self._stand_ins):
+            for table in (self._candidates, self._decided, self._stand_ins, self._met_by_the_group):
                 table.clear()
             self._file().change_all(lambda e: None if e["function"] == self._label else e)
 
@@ -265,10 +268,11 @@ class Tuned(TableSelector):
 
     def _unless_pruned(self, call: Call, candidate: Candidate) -> Callable[..., Any]:
         """Asks `prune` about a dynamic candidate at each call, if the answer may follow an open size."""
-        if not self._tuning.prune or not open_reads(call, self._read_by_prune):
-            return candidate.function
-        prune = functools.partial(self._tuning.prune, **candidate.config.kwargs)
-        return self._by_key(lambda *a, **k: bool(prune(*a, **k)), {False: candidate.function})
+        if self._tuning.dynamic and self._pruning and self._pruning.follows_open_sizes(call):
+            return self._by_key(
+                self._pruning.test_of(candidate.config), {False: candidate.function}
+            )
+        return candidate.function
 
     @contextlib.contextmanager
     def _locked(self) -> Iterator[None]:
@@ -322,10 +326,12 @@ class Tuned(TableSelector):
                 key = keys.as_json(call.applied(self._tuning.key)(), "The key")
             else:
                 key = self._named_key(call.named)
-            pruned = self._tuning.pruned_within_key(call)
+            device = call.place.backend.describe_device().model
+            subject = keys.text_of([device, key])
+            pruned = self._pruning.left_out(call, subject) if self._pruning else None
             identity = {
                 "function": self._label,
-                "device": call.place.backend.describe_device().model,
+                "device": device,
                 "key": key,
                 "version": self._tuning.version,
                 "configs": self._space.digest_without(pruned),
@@ -336,7 +342,12 @@ class Tuned(TableSelector):
                 return decided
             stored = StoredWinner(self._file(), identity, self._space, may_tune(), pruned)
             if stored.may_write:
-                decided = Decided(text, decide(self._tuning, call, stored), stored)
+                # Other ranks may not meet a further set of pruned configs, and so would not answer.
+                is_alone = subject in self._met_by_the_group
+                tuning = replace(self._tuning, group=None) if is_alone else self._tuning
+                decided = Decided(text, decide(tuning, call, stored), stored)
+                if tuning.group is not None:
+                    self._met_by_the_group.add(subject)
             else:
                 decided = Decided(text, decide_untimed(self._tuning, call, stored), stored)
             if stored.stands_in:

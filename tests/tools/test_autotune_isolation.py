@@ -105,6 +105,16 @@ def test_the_search_survives_each_way_to_end_a_process(isolated, capsys):
     assert all(later[kind] == t for kind, t in trials.items() if t.ms is None and kind != WRONG)
 
 
+def test_arguments_that_crash_every_candidate_do_not_disable_their_key(isolated):
+    def work(x, *, KIND):
+        return lambda x: x.add_(1) if x.all() else os.abort()
+
+    tuned = isolated(Config.grid(KIND=[0, 1]))(work)
+    with pytest.raises(jitcu.JitcuError, match="no candidate works"):
+        tuned(torch.zeros(4))
+    assert tuned(torch.ones(4)).tolist() == [2] * 4
+
+
 def test_culprits_are_stored_even_if_no_candidate_works(isolated, monkeypatch):
     configs, x = Config.grid(KIND=[LOOP, FAULT]), torch.ones(4)
     for options in ({"timeout_s": 0.3}, {"isolate": False}):

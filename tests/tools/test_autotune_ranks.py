@@ -60,6 +60,18 @@ def isolated(*, N):
     return os.abort if N == rank else int
 
 report["isolated"] = [(t.config.kwargs["N"], t.status) for t in isolated.results()]
+def by_alignment(dynamic):
+    @jitcu.autotune(jitcu.Config.grid(VEC=[1, 4]), jitcu.bucket("n"), dynamic=dynamic, backend="sim",
+                    prune=lambda n, VEC: n % VEC, group=lambda: dist.group.WORLD,
+                    cache_path=f"{folder}/aligned{dynamic}{rank}.json")
+    def work(n, *, VEC):
+        return lambda n: sim.launch(1000 / VEC) or VEC
+    return work
+
+for dynamic in (False, True):
+    work = by_alignment(dynamic)
+    report[f"aligned {dynamic}"] = [work(1000), work(1004 + rank), by_alignment(dynamic)(1000 + rank)]
+
 group = weakref.ref(dist.group.WORLD)
 dist.destroy_process_group()
 report["group ended"] = group() is None
@@ -118,6 +130,11 @@ def test_ranks_share_a_guided_search(reports):
     assert len({*first["built"], *second["built"]}) == sum(map(bool, first["ms"])) == 20
     assert max(len(first["built"]), len(second["built"])) <= 10 + 4  # with the finalists
     assert all("crashed the device" in error for error in reports["guided crash"])
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_ranks_whose_sizes_prune_differently_neither_hang_nor_run_a_pruned_config(reports, dynamic):
+    assert reports[f"aligned {dynamic}"] == [[4, 4, 1], [4, 1, 1]]
 
 
 def test_each_rank_has_its_own_worker(reports):
