@@ -1,12 +1,23 @@
 // A callable that hands each call to the one kept for arguments of its kind. Autotuning builds on it.
 #include "dispatcher.h"
 
+// Which sizes of an argument count, and how; see Rule in jitcu/_tuning/sizes.py. Without one, all do.
+typedef struct {
+  uint64_t exact, rounded, rounded_from_end, read, read_from_end;
+  bool is_coarse;
+  PyObject* object;
+} Rule;
+
+enum { READY_RULES = 16 };
+
 typedef struct {
   PyObject_HEAD
   vectorcallfunc vectorcall;
   PyObject* table;  // from a fingerprint to a callable
   PyObject* rules;  // null, or a dict from an argument's position, its name, "*" or "**" to its Rule
   PyTypeObject *torch_type, *numpy_type;  // borrowed, since their modules never unload
+  Rule by_position[READY_RULES];  // the first ones, read from `rules` at the first call
+  bool are_rules_ready;
 } Selector;
 
 // Words for what can be read here, and objects for the rest.
@@ -15,13 +26,6 @@ typedef struct {
   int count;
   PyObject* objects;  // a list, or null
 } Fingerprint;
-
-// Which sizes of an argument count, and how; see Rule in jitcu/_tuning/sizes.py. Without one, all do.
-typedef struct {
-  uint64_t exact, rounded, rounded_from_end, read, read_from_end;
-  bool is_coarse;
-  PyObject* object;
-} Rule;
 
 enum { MARK_OBJECT, MARK_INT, MARK_FLOAT, MARK_TORCH, MARK_NUMPY, MARK_SEQUENCE };
 
@@ -141,37 +145,43 @@ static int add_argument(Selector* selector, Fingerprint* print, const Rule* rule
   return status;
 }
 
-// The rules do not change after the first call, so one can be borrowed.
-static int add_by_rule(Selector* selector, Fingerprint* print, PyObject* place, const char* otherwise,
-                       PyObject* object) {
+// The rules do not change after the first call, so one can be borrowed. Where all sizes count, `object` is null.
+static int find_rule(Selector* selector, PyObject* place, const char* otherwise, Rule* rule) {
   PyObject* found = PyDict_GetItemWithError(selector->rules, place);
   if (UNLIKELY(!found) && PyErr_Occurred()) return -1;
   if (UNLIKELY(!found)) found = PyDict_GetItemString(selector->rules, otherwise);
-  if (UNLIKELY(!found || !PyTuple_Check(found) || PyTuple_GET_SIZE(found) != 6))
-    return add_argument(selector, print, NULL, object, false);
-  PyObject* const* masks = &PyTuple_GET_ITEM(found, 0);
-  const Rule rule = {PyLong_AsUnsignedLongMask(masks[0]),
-                     PyLong_AsUnsignedLongMask(masks[1]),
-                     PyLong_AsUnsignedLongMask(masks[2]),
-                     PyLong_AsUnsignedLongMask(masks[3]),
-                     PyLong_AsUnsignedLongMask(masks[4]),
-                     masks[5] == Py_True,
-                     found};
-  const bool is_exact = rule.exact == UINT64_MAX && !rule.rounded && !rule.rounded_from_end;
-  return add_argument(selector, print, is_exact ? NULL : &rule, object, false);
+  if (UNLIKELY(!found || !PyTuple_Check(found) || PyTuple_GET_SIZE(found) != 6)) return rule->object = NULL, 0;
+  uint64_t masks[5];
+  for (int i = 0; i < 5; ++i) masks[i] = PyLong_AsUnsignedLongMask(PyTuple_GET_ITEM(found, i));
+  const bool is_exact = masks[0] == UINT64_MAX && !masks[1] && !masks[2],
+             is_coarse = PyTuple_GET_ITEM(found, 5) == Py_True;
+  *rule = (Rule){masks[0], masks[1], masks[2], masks[3], masks[4], is_coarse, is_exact ? NULL : found};
+  return 0;
+}
+
+static int find_rule_at(Selector* selector, Py_ssize_t index, Rule* rule) {
+  PyObject* position = PyLong_FromSsize_t(index);
+  const int status = position ? find_rule(selector, position, "*", rule) : -1;
+  Py_XDECREF(position);
+  return status;
 }
 
 static NOINLINE int add_all_by_rules(Selector* selector, Fingerprint* print, PyObject* const* args, Py_ssize_t count,
                                      PyObject* names) {
-  int status = 0;
-  for (Py_ssize_t i = 0; i < count && !status; ++i) {
-    PyObject* position = PyLong_FromSsize_t(i);
-    status = position ? add_by_rule(selector, print, position, "*", args[i]) : -1;
-    Py_XDECREF(position);
+  if (UNLIKELY(!__atomic_load_n(&selector->are_rules_ready, __ATOMIC_ACQUIRE))) {
+    for (int i = 0; i < READY_RULES; ++i)  // threads that race here write the same values
+      if (find_rule_at(selector, i, &selector->by_position[i]) < 0) return -1;
+    __atomic_store_n(&selector->are_rules_ready, true, __ATOMIC_RELEASE);
   }
-  for (Py_ssize_t i = 0; names && i < PyTuple_GET_SIZE(names) && !status; ++i)
-    status = add_by_rule(selector, print, PyTuple_GET_ITEM(names, i), "**", args[count + i]);
-  return status;
+  for (Py_ssize_t i = 0; i < count + (names ? PyTuple_GET_SIZE(names) : 0); ++i) {
+    Rule found, *rule = &found;
+    int status = 0;
+    if (i >= count) status = find_rule(selector, PyTuple_GET_ITEM(names, i - count), "**", rule);
+    else if (i >= READY_RULES) status = find_rule_at(selector, i, rule);
+    else rule = &selector->by_position[i];
+    if (status || add_argument(selector, print, rule->object ? rule : NULL, args[i], false)) return -1;
+  }
+  return 0;
 }
 
 static PyObject* fingerprint(Selector* selector, PyObject* const* args, Py_ssize_t count, PyObject* names) {

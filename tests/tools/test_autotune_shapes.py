@@ -411,6 +411,18 @@ def test_a_float_in_the_key_counts_however_it_is_passed(sim, key):
             assert [held[name] for name in key] == [passed[name] for name in key]
 
 
+def test_an_argument_follows_its_rule_at_any_position(sim):
+    @autotune(ONE, bucket("sizes"), dynamic=True, backend="sim")
+    def work(*sizes):
+        built.append(None)
+        return lambda *sizes: sim.launch(500)
+
+    built = []
+    for last, builds in ((5, 1), (8, 1), (9, 2)):
+        work(*[3] * 20, last)
+        assert len(built) == len(work._table) == builds
+
+
 def test_a_coincidence_costs_one_build(sim):
     @autotune(ONE, key=[], dynamic=True, backend="sim")
     def work(n):
