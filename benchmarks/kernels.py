@@ -42,21 +42,15 @@ else:
 def measure(device: str) -> list[Result]:
     if device != "cuda":
         return []
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ["CUPY_CACHE_DIR"] = os.environ["TRITON_CACHE_DIR"] = folder
-        try:
-            cupy = importlib.import_module("cupy") if importlib.util.find_spec("cupy") else None
-            plain = [Target("jitcu", slack=100), Target("jitcu", "RawKernel", 1.15)]
-            halves = [Target("jitcu", "RawKernel", 0.65)]
-            return [
-                Result("Edit a kernel, load, launch, read", "ms", _edits("", cupy, folder), plain),
-                Result(
-                    "The same with fp16 and bf16", "ms", _edits(_HALF_HEADERS, cupy, folder), halves
-                ),
-                _launches(cupy),
-            ]
-        finally:
-            del os.environ["CUPY_CACHE_DIR"], os.environ["TRITON_CACHE_DIR"]
+    folder = tempfile.mkdtemp(dir=os.environ["JITCU_CACHE_DIR"])
+    cupy = importlib.import_module("cupy") if importlib.util.find_spec("cupy") else None
+    plain = [Target("jitcu", slack=100), Target("jitcu", "RawKernel", 1.15)]
+    halves = [Target("jitcu", "RawKernel", 0.65)]
+    return [
+        Result("Edit a kernel, load, launch, read", "ms", _edits("", cupy, folder), plain),
+        Result("The same with fp16 and bf16", "ms", _edits(_HALF_HEADERS, cupy, folder), halves),
+        _launches(cupy),
+    ]
 
 
 def _edits(headers: str, cupy: Any, folder: str) -> dict[str, float]:

@@ -105,6 +105,8 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory(prefix="jitcu-bench-") as cache:
         os.environ["JITCU_CACHE_DIR"] = cache
+        # These last for the whole run, since CuPy goes on using the folder that it first saw.
+        os.environ |= {f"{peer}_CACHE_DIR": f"{cache}/{peer}" for peer in ("CUPY", "TRITON")}
         machine = describe_machine(devices)
         print(json.dumps(machine, indent=2))
         print(f"Torch fast path: {start_fast_path().reason}")
