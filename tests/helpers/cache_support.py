@@ -22,7 +22,8 @@ source = sys.argv[1]
 def load(sources=source, **kwargs):
     return jitcu.load_ops("ops", sources, backend="cpu", **kwargs)
 def report(lib):
-    print(lib.value(), "hit" if jitcu.build_info(lib).cached else "built", flush=True)
+    how = "hit" if jitcu.build_info(lib).cached else "built"
+    print(f"{lib.value()} {how}\\n", end="", flush=True)  # in one write, since a fork may report too
 """
 FROM_HEADER = returning("VALUE", '#include "value.h"')
 
