@@ -1,6 +1,7 @@
 """A cached load in a new process, a repeat of it, and `import jitcu`."""
 
 import functools
+import gc
 import importlib
 import json
 import os
@@ -8,6 +9,7 @@ import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +46,11 @@ def _write_headers() -> None:
     time.sleep(2)  # until then their timestamps are too fresh to trust, and a load hashes them
 
 
+def _first_ms(load: Callable[[], object]) -> float:
+    gc.collect()  # or what the imports left would be collected during whichever load is unlucky
+    return milliseconds(load)
+
+
 def _child(device: str, many: bool, peer: str) -> dict[str, float]:
     if can_run(device):
         torch.zeros(1, device=device)
@@ -57,13 +64,13 @@ def _child(device: str, many: bool, peer: str) -> dict[str, float]:
         )
     )
     load = functools.partial(_load, device, many)
-    figures = {_MANY if many else "jitcu": milliseconds(load)}
+    figures = {_MANY if many else "jitcu": _first_ms(load)}
     if not many:
         figures["repeat"] = statistics.median(milliseconds(load) for _ in range(51))
     assert not events, "a cached load started a subprocess"
     if peer in installed_peers(device):
         importlib.import_module("tvm_ffi.cpp" if peer == "tvm-ffi" else "torch.utils.cpp_extension")
-        figures[peer] = milliseconds(lambda: PEERS[peer](device, peer_folder(peer, device)))
+        figures[peer] = _first_ms(lambda: PEERS[peer](device, peer_folder(peer, device)))
     return figures
 
 
