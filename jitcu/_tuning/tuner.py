@@ -4,7 +4,6 @@ import contextlib
 import contextvars
 import functools
 import inspect
-import operator
 import os
 import pathlib
 import sys
@@ -26,7 +25,7 @@ from jitcu._tuning.isolation.fork_server import start_server_early
 from jitcu._tuning.pruning import Pruning
 from jitcu._tuning.search import Settings
 from jitcu._tuning.selectors import BySizes, Table, TableSelector, by_place
-from jitcu._tuning.size_reads import NO_SIZE, find_reads
+from jitcu._tuning.size_reads import NO_SIZE, Reads, find_reads
 from jitcu._tuning.sizes import EXACT, FREE, ROUNDED, Bucket, Rule
 from jitcu._tuning.stand_in import decide_untimed, may_tune
 from jitcu._tuning.stored_winner import Space, StoredWinner, digest
@@ -160,11 +159,10 @@ class Tuned(TableSelector):
         rules = _rules_of(tuning, self._parameters)
         self._pruning: Pruning | None = None
         if tuning.prune and tuning.leaves_sizes_open():
-            read = _with_reads(rules, self._parameters, [tuning.prune])
-            self._pruning = Pruning(tuning.prune, tuning.configs, read)
+            rules = _with_reads(rules, tuning.prune, self.__signature__)
+            self._pruning = Pruning(tuning.prune, tuning.configs, rules)
         if tuning.dynamic:
-            readers = [function, tuning.prune] if tuning.prune else [function]
-            rules = _with_reads(rules, self._parameters, readers)
+            rules = _with_reads(rules, function, self.__signature__)
             self._native_rules |= by_place(rules, self.__signature__)
         self._candidates = Candidates(
             self._parameters, rules if tuning.dynamic else None, self._table, self._decided
@@ -398,15 +396,15 @@ def _rules_of(tuning: Tuning, parameters: Parameters) -> dict[str, Rule]:
 
 
 def _with_reads(
-    rules: dict[str, Rule], parameters: Parameters, readers: list[Any]
+    rules: dict[str, Rule], reader: Any, signature: inspect.Signature
 ) -> dict[str, Rule]:
-    """Adds the sizes that these functions may read, and so may have tested for divisibility."""
-    found = [(reader, find_reads(reader, parameters.signature)) for reader in readers]
+    """Adds the sizes that this function may read, and so may have tested for divisibility."""
+    found = find_reads(reader, signature)
 
     def extended(name: str, rule: Rule) -> Rule:
-        used = [(reader, reads[name]) for reader, reads in found if reads[name] != NO_SIZE]
-        read, read_from_end = functools.reduce(operator.or_, (reads for _, reads in used), NO_SIZE)
-        is_coarse = bool(used) and all(isinstance(reader, Builder) for reader, _ in used)
+        before = Reads(rule.read, rule.read_from_end)
+        read, read_from_end = before | found[name]
+        is_coarse = isinstance(reader, Builder) and before == NO_SIZE
         return rule._replace(read=read, read_from_end=read_from_end, is_coarse=is_coarse)
 
     return {name: rule if rule == EXACT else extended(name, rule) for name, rule in rules.items()}
