@@ -12,6 +12,7 @@ from jitcu._tuning.calls import Call
 from jitcu._tuning.config import FAILED, SKIPPED, WRONG, Config, Trial, listing
 from jitcu._tuning.decision import Tuning
 from jitcu._tuning.stored_winner import StoredWinner
+from jitcu._tuning.trials import summary_of
 from jitcu_core import JitcuError
 from jitcu_core._system import Reporter
 
@@ -59,8 +60,7 @@ def _first_that_works(
         try:
             difference = _difference_from_reference(tuning, call, config)
         except Exception as error:
-            message = f"{type(error).__name__}: {error}".partition("\n\n")[0].strip()
-            refused.append(Trial(config, FAILED, message=message))
+            refused.append(Trial(config, FAILED, message=summary_of(error)))
             errors.append(error)
             continue
         if difference:

@@ -158,11 +158,16 @@ class LocalTrials:
             raise error
 
 
+def summary_of(error: Exception) -> str:
+    """Its type and first paragraph, for a trial's message."""
+    return f"{type(error).__name__}: {error}".partition("\n\n")[0].strip()
+
+
 def failure_of(error: Exception, call: Call) -> TrialError:
     """Describes what a trial raised. The status is "crashed" if the device did not survive."""
     is_memory = isinstance(error, _OUT_OF_MEMORY) or getattr(error, "_killed", False)
     status = statuses.OUT_OF_MEMORY if is_memory else statuses.FAILED
-    text = f"{type(error).__name__}: {error}".partition("\n\n")[0].strip()
+    text = summary_of(error)
     try:
         call.place.backend.synchronize()
     except Exception:
