@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import shutil
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -181,6 +182,31 @@ def test_the_example_runs_and_finds_the_build_of_another_process(language):
     """
     output = run_python(code, ROOT / f"examples/{language}_kernels.py")
     assert "KernelResources(" in output and output.endswith("True")
+
+
+@pytest.mark.slow
+def test_cutedsl_loads_write_to_no_freed_memory(tmp_path, cache):
+    need("cutedsl")
+    watcher, source = tmp_path / "watcher.so", ROOT / "tests/helpers/freed_memory.c"
+    subprocess.run([need("gcc"), "-O2", "-shared", "-fPIC", source, "-o", watcher], check=True)
+    code = """
+        import ctypes, functools, gc, os, sys
+        del os.environ["LD_PRELOAD"]
+        sys.path += sys.argv[1:]
+        from tile_languages import bundles, cutedsl_features
+        process = ctypes.CDLL(None)
+        process.watch_freed()
+        for name in ("add", "mixed", "add"):
+            bundles.build("cutedsl", name, arches="90a")
+        # The DSL's caches keep parts of a trace alive, until later traces push them out.
+        for each in gc.get_objects():
+            if type(each) is functools._lru_cache_wrapper:
+                each.cache_clear()
+        gc.collect()
+        print(process.count_written())
+    """
+    folders = ROOT / "tests/helpers", ROOT / "examples"
+    assert run_python(code, *folders, env={"LD_PRELOAD": watcher}) == "0"
 
 
 def test_another_compiler_is_a_new_build(language, monkeypatch):

@@ -202,6 +202,11 @@ class Traced:
 
 
 def _read_module(dsl: Any, module: Any, name: str, has_lines: bool) -> _Module:
+    """Must touch no argument or result in the IR, only types and attributes.
+
+    The DSL wraps such a value in a Tensor or the like, which adds operations that use it. Here they
+    would belong to no block and outlive the module, and freeing them then corrupts the heap.
+    """
     listing = module.operation.get_asm(enable_debug_info=has_lines)
     text = listing + type(dsl).__name__ + _DETECTED_ARCH.sub("", dsl.envar.cache_key_str())
     parts = [op.operation for op in module.body.operations]
@@ -214,7 +219,7 @@ def _read_module(dsl: Any, module: Any, name: str, has_lines: bool) -> _Module:
         digest=hashlib.sha256(os.fsencode(text)).hexdigest(),
         listing=os.fsencode(listing),
         entry=name,
-        types=tuple(str(arg.type) for arg in function.regions[0].blocks[0].arguments),
+        types=tuple(map(str, function.attributes["function_type"].value.inputs)),
         linked=tuple(
             os.path.abspath(path.value)
             for op in gpu_modules
