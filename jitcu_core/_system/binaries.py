@@ -75,8 +75,8 @@ def demangle(symbol: str) -> str:
     if not address:
         return symbol
     name = ctypes.string_at(address).decode(errors="replace")
-    # The process's own free: libc's would crash on memory from a preloaded jemalloc.
-    ctypes.CDLL(None).free(ctypes.c_void_p(address))
+    # Its operator delete calls the free that matches its malloc, whatever allocator is preloaded.
+    runtime["_ZdlPv"](ctypes.c_void_p(address))
     return name
 
 

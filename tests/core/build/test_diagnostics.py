@@ -175,6 +175,16 @@ def test_demangling_frees_with_a_preloaded_allocator(tmp_path):
     assert run_python(code, env={"LD_PRELOAD": tmp_path / "own.so"}) == "lonely::f(int) 1"
 
 
+def test_demangling_under_the_heap_checks_of_glibc():
+    """That allocator's free has a version, so a look-up by name alone finds libc's."""
+    code = """
+    from jitcu_core import demangle
+    print(all(demangle(f"_Z{n}{'f' * n}i") == "f" * n + "(int)" for n in range(1, 1000)))
+    """
+    checked = {"LD_PRELOAD": "libc_malloc_debug.so.0", "MALLOC_CHECK_": "3"}
+    assert run_python(code, env=checked) == "True"
+
+
 def test_a_shared_library_that_is_not_found_at_load_is_named(tmp_path):
     command = [need("g++"), "-shared", "-fPIC", "-xc++", "-", "-o", tmp_path / "libfar.so"]
     subprocess.run(command, input=b"long far() { return 9; }", check=True)
