@@ -75,7 +75,7 @@ def demangle(symbol: str) -> str:
     if not address:
         return symbol
     name = ctypes.string_at(address).decode(errors="replace")
-    # Its operator delete calls the free that matches its malloc, whatever allocator is preloaded.
+    # libstdc++'s own operator delete calls the free that matches its malloc, whatever is preloaded.
     runtime["_ZdlPv"](ctypes.c_void_p(address))
     return name
 

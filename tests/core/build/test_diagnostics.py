@@ -1,6 +1,7 @@
 """What a user is told: errors, fixes, warnings, kernels' resources, progress and logs."""
 
 import contextlib
+import ctypes.util
 import io
 import logging
 import os
@@ -177,11 +178,14 @@ def test_demangling_frees_with_a_preloaded_allocator(tmp_path):
 
 def test_demangling_under_the_heap_checks_of_glibc():
     """That allocator's free has a version, so a look-up by name alone finds libc's."""
+    allocator = "libc_malloc_debug.so.0"
+    if not ctypes.util.find_library("c_malloc_debug"):
+        pytest.skip(f"{allocator} comes with glibc 2.34 and later")
     code = """
     from jitcu_core import demangle
     print(all(demangle(f"_Z{n}{'f' * n}i") == "f" * n + "(int)" for n in range(1, 1000)))
     """
-    checked = {"LD_PRELOAD": "libc_malloc_debug.so.0", "MALLOC_CHECK_": "3"}
+    checked = {"LD_PRELOAD": allocator, "MALLOC_CHECK_": "3"}
     assert run_python(code, env=checked) == "True"
 
 
